@@ -1,0 +1,151 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// Read reads a reply to its end and takes it as plain HTTP. A stream, or a
+// body past the limit, flows to the caller meanwhile, all but its end; any
+// other reply is held back whole.
+func Read(protocol string, response *http.Response, caller *adapters.Caller, limit int64) (*adapters.Answer, error) {
+	body := &holdback{response: response, caller: caller, limit: limit}
+	if flows(response) {
+		body.startFlowing()
+	}
+	if _, err := io.Copy(body, response.Body); err != nil && !errors.Is(err, errNotHeld) {
+		return nil, err
+	}
+
+	answer := &adapters.Answer{
+		Response: adapters.Response{Partial: body.overflowed},
+		Outcome:  OutcomeOf(response.StatusCode, response.Header),
+		Finish:   func(adapters.Delivery) { body.finish() },
+	}
+	answer.Reply = &adapters.Reply{
+		Protocol: protocol,
+		Status:   response.StatusCode,
+		Header:   response.Header,
+		Body:     body.kept,
+		Trailer:  response.Trailer,
+	}
+	decompress(answer.Reply, limit)
+	answer.Result = ResultOf(answer.Reply)
+	return answer, nil
+}
+
+// ResultOf returns a plain HTTP reply in the shape that all results have.
+func ResultOf(reply *adapters.Reply) adapters.Result {
+	result := adapters.Result{
+		OK:     OutcomeOf(reply.Status, reply.Header) == adapters.Succeeded,
+		Status: reply.Status,
+	}
+	if !result.OK {
+		result.Error = http.StatusText(reply.Status)
+	}
+	switch {
+	case !utf8.Valid(reply.Body):
+	case json.Valid(reply.Body):
+		result.Data = reply.Body
+	default:
+		result.Text = string(reply.Body)
+	}
+	return result
+}
+
+// decompress lets any later caller read the reply, whichever codings it
+// accepts. A body that cannot be decompressed keeps its coding.
+func decompress(reply *adapters.Reply, limit int64) {
+	if len(reply.Header["Content-Encoding"]) == 0 {
+		return
+	}
+	if plain, err := adapters.Decompress(reply.Header, reply.Body, limit); err == nil {
+		reply.Body, reply.Header = plain, reply.Header.Clone()
+		adapters.DropBodyHeaders(reply.Header)
+	}
+}
+
+// flows reports whether a caller may want parts of a reply before its end. Only
+// a single JSON or XML document is sure to be of no use until it is whole, and
+// an error is held so that the call can still be sent again.
+func flows(response *http.Response) bool {
+	if response.ContentLength >= 0 || response.StatusCode >= 300 {
+		return false
+	}
+	mediaType, _ := adapters.MediaType(response.Header)
+	whole := mediaType == "application/json" || strings.HasSuffix(mediaType, "xml") ||
+		strings.HasSuffix(mediaType, "+json") && !strings.Contains(mediaType, "stream")
+	return !whole
+}
+
+// errNotHeld stops the reading of a reply that may neither flow nor be kept.
+var errNotHeld = errors.New("the reply is too large to hold")
+
+// holdback keeps a body up to a limit, and withholds its end from the caller.
+type holdback struct {
+	response *http.Response
+	caller   *adapters.Caller
+	limit    int64
+
+	kept       []byte
+	overflowed bool
+	flowing    bool
+	sent       int64
+	last       []byte // the final byte of a flowing body whose length is declared
+}
+
+func (h *holdback) Write(part []byte) (int, error) {
+	if !h.overflowed && int64(len(h.kept)+len(part)) > h.limit {
+		h.startFlowing()
+		h.kept, h.overflowed = nil, true
+	}
+	if !h.overflowed {
+		h.kept = append(h.kept, part...)
+	}
+	if h.flowing {
+		h.pass(part)
+	} else if h.overflowed {
+		return 0, errNotHeld
+	}
+	return len(part), nil
+}
+
+func (h *holdback) startFlowing() {
+	if h.flowing || h.caller.Whole {
+		return
+	}
+	h.flowing = true
+	h.caller.Start(h.response.StatusCode, h.response.Header)
+	h.pass(h.kept)
+}
+
+// pass relays a part. With no declared length, the end that is withheld is the
+// end of the stream itself.
+func (h *holdback) pass(part []byte) {
+	h.sent += int64(len(part))
+	if end := len(part) - 1; end >= 0 && h.sent == h.response.ContentLength {
+		part, h.last = part[:end], bytes.Clone(part[end:])
+	}
+	_, _ = h.caller.Write(part)
+}
+
+func (h *holdback) finish() {
+	switch {
+	case h.flowing:
+		_, _ = h.caller.Write(h.last)
+		h.caller.SetTrailer(h.response.Trailer)
+	case h.overflowed:
+		h.caller.Abort()
+	default:
+		h.caller.Send(&adapters.Reply{
+			Status: h.response.StatusCode, Header: h.response.Header, Body: h.kept, Trailer: h.response.Trailer,
+		})
+	}
+}
