@@ -1,0 +1,9 @@
+channels:
+  - conda-forge
+dependencies:
+  - nodejs=24
+  - python=3.12
+  - langgraph=1.1.3
+  - mcp=1.28.1
+  - mypy=1.20
+  - ruff=0.16
