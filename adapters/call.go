@@ -33,6 +33,9 @@ type Call struct {
 	// Format tells apart equal bodies that an upstream may read differently,
 	// such as a form and a JSON object of strings.
 	Format string
+	// Defaults are what the upstream says it assumes for members that Body
+	// leaves out. A member that spells one out is not content.
+	Defaults []Default
 	// Extra is content that lies outside Body, as a jsondoc value.
 	Extra any
 	// Nonce is the sender's own identifier for this message, in protocols
