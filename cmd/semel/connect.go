@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/semel-proxy/semel/cmd/semel/internal/launcher"
 	"github.com/semel-proxy/semel/cmd/semel/internal/state"
 )
+
+// patience is how long a command that cannot work without the store waits for it.
+const patience = 5 * time.Second
 
 // secret returns the secret and the file that it came from.
 func (f *commonFlags) secret() (secret []byte, path string, err error) {

@@ -12,20 +12,54 @@
 package launcher
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/status"
 )
 
 // Connection is an etcd client that reconnects by itself.
 type Connection struct {
 	Client *clientv3.Client
 	user   io.Closer // nil for a cluster
+}
+
+// ErrAway and ErrDenied are why [Connection.Check] fails. Only the first can
+// pass by itself.
+var (
+	ErrAway   = errors.New("etcd does not answer")
+	ErrDenied = errors.New("etcd refused the login")
+)
+
+// Check waits a while for etcd to answer a read, and says why it did not. The
+// client alone would report every cause as a deadline.
+func (c *Connection) Check(ctx context.Context, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// Any user may be denied this key, but only after logging in.
+	request := &etcdserverpb.RangeRequest{Key: []byte("semel"), CountOnly: true}
+	_, err := etcdserverpb.NewKVClient(c.Client.ActiveConnection()).Range(ctx, request, grpc.WaitForReady(true))
+	switch cause := rpctypes.Error(err); {
+	case err == nil || errors.Is(cause, rpctypes.ErrPermissionDenied):
+		return nil
+	case errors.Is(cause, rpctypes.ErrAuthFailed):
+		return fmt.Errorf("%w of %q; check --etcd-user and its password", ErrDenied, c.Client.Username)
+	case errors.Is(cause, rpctypes.ErrUserEmpty):
+		return fmt.Errorf("%w: it wants a user; give --etcd-user and --etcd-password-file", ErrDenied)
+	case c.user != nil:
+		return fmt.Errorf("%w: %s", ErrAway, status.Convert(err).Message())
+	}
+	return fmt.Errorf("%w at %s: %s; check --etcd and its TLS flags", ErrAway, strings.Join(c.Client.Endpoints(), ","), status.Convert(err).Message())
 }
 
 // Close closes the client and, for the shared store, stops being its user.

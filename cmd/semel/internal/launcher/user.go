@@ -25,6 +25,8 @@ import (
 // must call [Serve].
 const ServeCommand = "shared-store"
 
+const storeFolder = "store"
+
 // The files in the store's folder.
 const (
 	usersLock  = "users.lock"
@@ -52,7 +54,7 @@ type user struct {
 // Join connects to a state folder's shared store, and starts it if need be,
 // now and whenever it is found dead.
 func Join(ctx context.Context, stateDir string, log *slog.Logger) (*Connection, error) {
-	dir, err := state.Private(stateDir, "store")
+	dir, err := state.Private(stateDir, storeFolder)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +69,12 @@ func Join(ctx context.Context, stateDir string, log *slog.Logger) (*Connection, 
 		return nil, errors.Join(err, u.lock.Close())
 	}
 	return &Connection{Client: client, user: u.lock}, nil
+}
+
+// DataFolder returns where a state folder's shared store keeps its data.
+func DataFolder(stateDir string) (string, error) {
+	dir, err := state.Private(stateDir, storeFolder)
+	return filepath.Join(dir, dataFolder), err
 }
 
 func (u *user) connect(ctx context.Context) (_ *clientv3.Client, err error) {
