@@ -83,6 +83,7 @@ func (t TLS) info() (transport.TLSInfo, error) {
 }
 
 func (c Config) etcd() (*embed.Config, error) {
+	shrinkLog()
 	etcd := embed.NewConfig()
 	etcd.Dir = c.Dir
 	etcd.Name = cmp.Or(c.Cluster.Name, "semel")

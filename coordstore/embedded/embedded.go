@@ -25,6 +25,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"google.golang.org/grpc"
 )
 
@@ -34,6 +35,10 @@ var ErrInUse = errors.New("another store is using this data folder")
 // closeGrace is how long Close lets requests finish. Watches never finish, and
 // etcd would wait seven seconds for them.
 const closeGrace = 250 * time.Millisecond
+
+// shrinkLog makes an empty store take 16 MiB of disk and not 122, since etcd
+// allocates two segments of its write-ahead log in advance.
+var shrinkLog = sync.OnceFunc(func() { wal.SegmentSizeBytes = 8 << 20 })
 
 // Server is a running member. It is safe for concurrent use.
 type Server struct {

@@ -17,6 +17,8 @@ var routine = []string{
 	"Running http and grpc server on single port",
 	"simple token is not cryptographically signed",
 	"found invalid file under data directory", // the lock
+	"Failed to detect schema version",         // a new member asks too early, and again soon
+	"failed to update storage version",        // the same
 	"setting up serving from embedded etcd failed",
 	"stopping insecure grpc server",
 	"stopped insecure grpc server",
