@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/policy/internal/decode"
+)
+
+// The comments on the fields of config, and of the types beneath it, are the
+// descriptions in the JSON Schema.
+
+// config is the policy file.
+type config struct {
+	decode.Source `yaml:"-"`
+	// The version of this format.
+	Version int `yaml:"version" enum:"1"`
+	settings
+	// How long records are kept past their window. The default is 24h.
+	Retention *duration `yaml:"retention"`
+	// Sizes past which a call is treated differently.
+	Limits limitsConfig `yaml:"limits"`
+	// Hosts that are never decrypted, because of pinned or mutual TLS.
+	Tunnel []hostPattern `yaml:"tunnel"`
+	// Built-in provider profiles, used on hosts other than their own.
+	Profiles []profileUse `yaml:"profiles"`
+	// Rules for calls. The first route that matches wins.
+	Routes []*route `yaml:"routes"`
+}
+
+// settings are the keys of a route that the top of the file gives defaults for.
+type settings struct {
+	// With observe, nothing is changed or blocked, and what would have happened is recorded.
+	Mode string `yaml:"mode" enum:"enforce,observe"`
+	// How long a settled call answers its duplicates. The default is 10m, or 24h with a task.
+	Window *period `yaml:"window"`
+	// How long a duplicate waits for a call that still runs. The default is 5m.
+	Wait *duration `yaml:"wait"`
+	// How long a send may take, even after its caller has left. The default is 15m.
+	Timeout *period `yaml:"timeout"`
+	// What becomes of a guarded call while the ledger cannot be reached.
+	OnStoreError string `yaml:"on_store_error" enum:"refuse,pass"`
+}
+
+type limitsConfig struct {
+	decode.Source `yaml:"-"`
+	// A guarded request with a longer body is refused. The default is 256MiB.
+	Request size `yaml:"request"`
+	// A longer body is not parsed, but hashed as it is. The default is 8MiB.
+	Parse size `yaml:"parse"`
+	// A body with more levels of nesting is hashed as it is. The default is 256.
+	Depth int `yaml:"depth"`
+	// A result that is longer, compressed, is not stored. The default is 1MiB.
+	Result size `yaml:"result"`
+	// A longer request is not stored. The default is 256KiB.
+	StoredRequest size `yaml:"stored_request"`
+}
+
+// Validate implements [decode.Validator].
+func (l *limitsConfig) Validate() error {
+	if l.Has("depth") && (l.Depth < 1 || l.Depth > jsondoc.MaxDepth) {
+		return l.Errorf("depth", "depth: %d is out of range; accepted values: 1 to %d", l.Depth, jsondoc.MaxDepth)
+	}
+	return nil
+}
+
+// Validate implements [decode.Validator]. It checks what concerns several routes.
+func (c *config) Validate() error {
+	byName := map[string]*route{}
+	for _, r := range c.Routes {
+		if earlier := byName[r.Name]; earlier != nil {
+			return r.Errorf("name", "the route on line %d is also named %q; give each its own name, "+
+				"and one operation if they do the same thing", earlier.At("name").Line, r.Name)
+		}
+		byName[r.Name] = r
+	}
+	if err := checkOperations(c.Routes); err != nil {
+		return err
+	}
+	return linkUndoing(c.Routes, byName)
+}

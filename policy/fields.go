@@ -1,0 +1,265 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/policy/internal/decode"
+	"github.com/semel-proxy/semel/policy/internal/selector"
+)
+
+// fieldRule says which spellings of a field mean the same. Its keys apply in
+// the order in which they stand here.
+type fieldRule struct {
+	// The value that an absent field has. Null is not absent.
+	Default *any `yaml:"default"`
+	// Differences in text that do not count: outer spaces, runs of spaces, letter case, Unicode forms.
+	Fold []string `yaml:"fold" enum:"trim,space,lower,upper,nfc,nfkc"`
+	// Other spellings, each with the value that it stands for.
+	Aliases decode.Pairs[string, any] `yaml:"aliases"`
+	// With decimal, "10.50" is 10.5. With instant, RFC 3339 times are compared in UTC.
+	Type string `yaml:"type" enum:"decimal,instant"`
+	// The order of the array's items does not count. How often each occurs still does.
+	Set bool `yaml:"set"`
+
+	aliases map[string]any
+}
+
+// Validate implements [decode.Validator].
+func (f *fieldRule) Validate() error {
+	f.aliases = make(map[string]any, len(f.Aliases))
+	for _, alias := range f.Aliases {
+		name, value := f.fold(alias.Key), alias.Value
+		if text, ok := value.(string); ok {
+			value = f.fold(text)
+		}
+		if earlier, listed := f.aliases[name]; listed && !jsondoc.Equal(earlier, value) {
+			return alias.At.Errorf("aliases: once folded, %q stands for both %v and %v", alias.Key, earlier, value)
+		}
+		f.aliases[name] = value
+	}
+	for _, alias := range f.Aliases {
+		text, ok := f.aliases[f.fold(alias.Key)].(string)
+		if next, chained := f.aliases[text]; ok && chained && next != any(text) {
+			return alias.At.Errorf("aliases: %q stands for %q, which itself stands for %v; name the last directly", alias.Key, text, next)
+		}
+	}
+	return nil
+}
+
+func (f *fieldRule) fold(text string) string {
+	for _, fold := range f.Fold {
+		switch fold {
+		case "trim":
+			text = strings.TrimSpace(text)
+		case "space":
+			text = strings.Join(strings.Fields(text), " ")
+		case "lower":
+			text = mapValid(text, strings.ToLower)
+		case "upper":
+			text = mapValid(text, strings.ToUpper)
+		case "nfc":
+			text = norm.NFC.String(text)
+		case "nfkc":
+			text = norm.NFKC.String(text)
+		}
+	}
+	return text
+}
+
+// mapValid leaves text in another encoding alone: a change of case would turn
+// all its bytes into the same replacement character.
+func mapValid(text string, change func(string) string) string {
+	if !utf8.ValidString(text) {
+		return text
+	}
+	return change(text)
+}
+
+// respell gives a value, or each item of an array, its one spelling.
+func (f *fieldRule) respell(value any) any {
+	if items, ok := value.([]any); ok {
+		for i, item := range items {
+			items[i] = f.respell(item)
+		}
+		return items
+	}
+	if text, ok := value.(string); ok {
+		value = f.fold(text)
+	}
+	if text, ok := scalarText(value); ok {
+		if meant, aliased := f.aliases[text]; aliased {
+			value = jsondoc.Clone(meant)
+		}
+	}
+	switch text, isText := value.(string); {
+	case isText && f.Type == "decimal":
+		return asDecimal(text)
+	case isText && f.Type == "instant":
+		return asInstant(text)
+	default:
+		return value
+	}
+}
+
+func scalarText(value any) (string, bool) {
+	switch value.(type) {
+	case string, json.Number, bool:
+		return fmt.Sprint(value), true
+	default:
+		return "", false
+	}
+}
+
+// asDecimal reads digits with an optional sign and point. Separators and
+// currency signs stay text: 1,500 is one and a half in much of the world.
+func asDecimal(text string) any {
+	digits, negative := strings.CutPrefix(text, "-")
+	if !negative {
+		digits = strings.TrimPrefix(digits, "+")
+	}
+	whole, fraction, _ := strings.Cut(digits, ".")
+	if !isDigits(whole + fraction) {
+		return text
+	}
+	number := strings.TrimLeft(whole, "0")
+	if number == "" {
+		number = "0"
+	}
+	if fraction != "" {
+		number += "." + fraction
+	}
+	if negative {
+		number = "-" + number
+	}
+	return json.Number(number)
+}
+
+func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// asInstant reads a time with a zone. One without stays text, since it names no
+// instant, and so does one finer than the nanoseconds that would be kept.
+func asInstant(text string) any {
+	written := strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	if at := strings.IndexAny(written, ".,"); at >= 0 && len(written) > at+10 && isDigits(written[at+1:at+11]) {
+		return text
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
+		if instant, err := time.Parse(layout, written); err == nil {
+			return instant.UTC().Format(time.RFC3339Nano)
+		}
+	}
+	return text
+}
+
+// looseNumbers turns plain decimal text into the number that it spells, since a
+// path or a form has no other way to write one. "007" and "1e3" are not plain.
+func looseNumbers(value any) any {
+	switch value := value.(type) {
+	case string:
+		if number, ok := asDecimal(value).(json.Number); ok && string(number) == value {
+			return number
+		}
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = looseNumbers(item)
+		}
+		return items
+	case map[string]any:
+		members := make(map[string]any, len(value))
+		for name, member := range value {
+			members[name] = looseNumbers(member)
+		}
+		return members
+	}
+	return value
+}
+
+func sortItems(value any) any {
+	items, ok := value.([]any)
+	if !ok {
+		return value
+	}
+	type keyed struct {
+		key  []byte
+		item any
+	}
+	sorted := make([]keyed, len(items))
+	for i, item := range items {
+		sorted[i] = keyed{jsondoc.AppendCanonical(nil, item), item}
+	}
+	slices.SortFunc(sorted, func(a, b keyed) int { return bytes.Compare(a.key, b.key) })
+	for i := range sorted {
+		items[i] = sorted[i].item
+	}
+	return items
+}
+
+// normalView returns the call's view with the route's ignore and fields applied.
+func (p *Plan) normalView() map[string]any {
+	view, r := p.view(), p.route
+	if len(r.Ignore) == 0 && len(r.Fields) == 0 {
+		return view
+	}
+	if body, parsed := view[inBody]; parsed {
+		view[inBody] = jsondoc.Clone(body)
+	}
+	for _, field := range r.Fields {
+		if field.Value.Default != nil {
+			p.fillDefault(view, field.Key.Selector, *field.Value.Default)
+		}
+	}
+	ignored := make([]selector.Selector, len(r.Ignore))
+	for i, s := range r.Ignore {
+		ignored[i] = s.Selector
+	}
+	selector.Remove(view, ignored...)
+	for _, field := range r.Fields {
+		field.Key.Replace(view, field.Value.respell)
+	}
+	// Sorting comes last, since it goes by the items' final spelling. Of two
+	// sets, one inside the other, the inner is sorted first.
+	var sets []selector.Selector
+	for _, field := range r.Fields {
+		if field.Value.Set {
+			sets = append(sets, field.Key.Selector)
+		}
+	}
+	selector.ReplaceAll(view, sortItems, sets...)
+	return view
+}
+
+func (p *Plan) fillDefault(view map[string]any, field selector.Selector, value any) {
+	root := rootOf(field)
+	if root == inBody && p.Call.Opaque {
+		return
+	}
+	if text, ok := scalarText(value); ok && (root != inBody || p.hasFormBody()) {
+		value = text // all that a query, a header or a form can hold
+	}
+	objects, name := field.Parents(view)
+	for _, object := range objects {
+		if _, present := object[name]; !present {
+			object[name] = jsondoc.Clone(value)
+		}
+	}
+}
+
+func (p *Plan) hasFormBody() bool {
+	mediaType, _ := adapters.MediaType(p.Call.Request.Header)
+	if mediaType != "application/x-www-form-urlencoded" && mediaType != "multipart/form-data" {
+		return false
+	}
+	_, isJSON := p.Call.Request.JSON()
+	return !isJSON
+}

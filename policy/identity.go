@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"sync"
+
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+)
+
+// Identity is what the ledger knows a call by. Each value is an HMAC in hex.
+// They are stored, so a given call and policy must give the same ones for ever.
+type Identity struct {
+	// Fingerprint is equal for calls that are duplicates of each other.
+	Fingerprint string
+	// Content tells apart calls with one fingerprint, where the effect is
+	// exclusive or the caller's key is trusted. Elsewhere it is "".
+	Content string
+	// Account stands for the credentials or the principal, and never for a
+	// share group. It says whose keys the upstream compares a key with.
+	Account string
+	// Undoes are the handles of the executions that this call would undo.
+	Undoes []string
+}
+
+// Identify returns the call's identity. The error is an [*adapters.Refusal].
+func (p *Plan) Identify(secret []byte) (Identity, error) {
+	account := p.account(p.route.Principal)
+	basis, content, err := p.basis(account)
+	if err != nil {
+		return Identity{}, err
+	}
+	identity := p.identity(secret, account, basis)
+	if content != nil {
+		identity.Content = sign(secret, "content", content)
+	}
+	return identity, nil
+}
+
+// IdentifyBy is [Plan.Identify] with a jsondoc value in place of the call's
+// content. The scope, the operation, a repeat token and a key that the
+// application chose still count.
+func (p *Plan) IdentifyBy(secret []byte, content any) (Identity, error) {
+	account := p.account(p.route.Principal)
+	basis := p.withMarks(map[string]any{"scope": p.scope(account), "operation": p.Operation, "given": content})
+	p.addSecrets(basis)
+	return p.identity(secret, account, basis), nil
+}
+
+func (p *Plan) identity(secret []byte, account, basis map[string]any) Identity {
+	return Identity{
+		Fingerprint: sign(secret, "fingerprint", basis),
+		Account:     sign(secret, "account", account),
+		Undoes:      p.undoes(secret),
+	}
+}
+
+// basis returns the documents behind [Identity.Fingerprint] and [Identity.Content].
+func (p *Plan) basis(account map[string]any) (basis, content map[string]any, err error) {
+	if cause := p.Call.Malformed; cause != nil {
+		return nil, nil, p.unreadable("it could not be decoded: " + cause.Error())
+	}
+	view := p.normalView()
+	if len(p.route.SameBy) == 0 {
+		// The whole content says what the operation is. Leaving its name out keeps
+		// fingerprints as they are when a route is added or renamed.
+		basis = p.wholeContent(view)
+	} else {
+		values, err := p.sameBy(view)
+		if err != nil {
+			return nil, nil, err
+		}
+		basis = map[string]any{"operation": p.Operation, "same_by": values}
+	}
+
+	switch {
+	case p.Effect == Exclusive:
+		content = p.withMarks(p.wholeContent(view))
+		content["scope"] = account
+		return basis, content, nil
+	case p.TrustsKey:
+		key := bareKey(p.CallerKey())
+		if key == "" {
+			return nil, nil, p.lacksKey()
+		}
+		content, basis = basis, p.withMarks(map[string]any{"operation": p.Operation})
+		basis["key"] = key
+		p.addSecrets(basis)
+	case len(p.route.SameBy) > 0:
+		p.addSecrets(p.withMarks(basis))
+	default:
+		p.withMarks(basis)
+	}
+	basis["scope"] = p.scope(account)
+	return basis, content, nil
+}
+
+// withMarks adds what a caller sends to say that this call is a new one.
+func (p *Plan) withMarks(basis map[string]any) map[string]any {
+	putText(basis, "repeat", strings.Join(p.Call.Request.Header["Semel-Repeat"], ", "))
+	putText(basis, "key", p.chosen(p.CallerKey()))
+	return basis
+}
+
+func (p *Plan) addSecrets(basis map[string]any) {
+	if p.route.Share != "" || !p.route.Principal.IsZero() && p.account(p.route.Principal)["principal"] != nil {
+		return
+	}
+	if secrets := p.secretsIn(p.normalView()); len(secrets) > 0 {
+		basis["secrets"] = secrets
+	}
+}
+
+// maxPooledBuffer keeps one large call from holding its memory for good.
+const maxPooledBuffer = 64 * kibibyte
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// sign returns the HMAC of a jsondoc value. The purpose keeps the hashes of one
+// value for different uses apart, and carries the version of the format.
+func sign(secret []byte, purpose string, value any) string {
+	buffer := buffers.Get().(*[]byte)
+	text := append(append((*buffer)[:0], "semel/1/"...), purpose...)
+	text = jsondoc.AppendCanonical(append(text, 0), value)
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(text)
+	digest := hex.EncodeToString(mac.Sum(text[:0]))
+	if cap(text) <= maxPooledBuffer {
+		*buffer = text
+		buffers.Put(buffer)
+	}
+	return digest
+}

@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// status is an HTTP status that is not informational.
+type status int
+
+func (s *status) UnmarshalText(text []byte) error {
+	code, err := strconv.Atoi(string(text))
+	if err != nil || code < 200 || code > 599 {
+		return fmt.Errorf("%q is not an HTTP status; accepted values: 200 to 599", text)
+	}
+	*s = status(code)
+	return nil
+}
+
+// Outcome returns what an answer proves, once the route's rules and the
+// built-in ones have been applied to what its protocol says.
+//
+// An error in the body turns a success into a failure, but never an unknown
+// outcome: a 500 has an error in its body whether or not anything happened.
+func (p *Plan) Outcome(answer *adapters.Answer) adapters.Outcome {
+	r, result := p.route, answer.Result
+	var view map[string]any
+	if len(r.UnknownWhen) > 0 || len(r.FailedWhen) > 0 || mayReportFailure(result.Data) {
+		view = withResult(p.view(), result)
+	}
+	holds := func(s resultSelector) bool { return s.True(view) }
+	switch {
+	case answer.Outcome == adapters.Pending:
+		return adapters.Pending
+	case slices.ContainsFunc(r.UnknownWhen, holds):
+		return adapters.Unknown
+	case slices.Contains(r.NotExecutedOn, status(result.Status)):
+		return adapters.Failed
+	case answer.Outcome == adapters.Succeeded && (slices.ContainsFunc(r.FailedWhen, holds) || p.reportsFailure(view[inResult])):
+		return adapters.Failed
+	default:
+		return answer.Outcome
+	}
+}
+
+// mayReportFailure spares most results from being parsed.
+func mayReportFailure(data []byte) bool {
+	return bytes.Contains(data, []byte(`"ok"`)) || bytes.Contains(data, []byte(`"errors"`))
+}
+
+// reportsFailure knows the two common ways to fail with status 200.
+func (p *Plan) reportsFailure(data any) bool {
+	result, _ := data.(map[string]any)
+	if result["ok"] == false {
+		return true
+	}
+	errs, _ := result["errors"].([]any)
+	return len(errs) > 0 && p.Call.Protocol == protocolREST && p.Call.Has(adapters.TraitProcedure) && isEmptyData(result["data"])
+}
+
+// isEmptyData reports whether no field of a GraphQL operation gave anything.
+func isEmptyData(data any) bool {
+	fields, ok := data.(map[string]any)
+	for _, value := range fields {
+		if value != nil {
+			return false
+		}
+	}
+	return ok || data == nil
+}

@@ -1,0 +1,203 @@
+package policy
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// Effect says how a call's duplicates are treated.
+type Effect string
+
+// The effects of a call.
+const (
+	// None streams through, with no access to the ledger.
+	None Effect = "none"
+	// Inflight joins only the same agent's equal call whose result has not reached it.
+	Inflight Effect = "inflight"
+	// Once executes for the first caller, and gives duplicates its result.
+	Once Effect = "once"
+	// Exclusive has one holder, and is refused to every other agent.
+	Exclusive Effect = "exclusive"
+)
+
+// Plan is what the policy says about one call. Its methods change nothing, but
+// they read the call's request, which belongs to one goroutine at a time.
+type Plan struct {
+	Call *adapters.Call
+	// Caller comes from the flags, else from headers or baggage, else from the
+	// route's selectors.
+	Caller
+
+	Route     string // the route's or profile rule's name; "" for a built-in rule
+	Declared  bool   // a route or a profile matched
+	Why       string // the rule that decided
+	Effect    Effect
+	Operation string // holds no query and no credential
+
+	// NeedsBody says that the request is unread, and that the call is guarded or
+	// its body could change this plan. Read it, and plan again.
+	NeedsBody bool
+
+	Observe          bool // change and block nothing
+	PassOnStoreError bool
+	Envelope         bool
+	TrustsKey        bool // the caller's key is the call's identity
+
+	Window    time.Duration // 0 has no end
+	Wait      time.Duration
+	Timeout   time.Duration
+	Retention time.Duration
+	KeyTTL    time.Duration // how long the upstream honours a key; 0 if it is not known to
+
+	policy *Policy
+	route  *route // laid over its profile; never nil
+	bound  binding
+}
+
+// undeclared is the route of a call that has none.
+var undeclared = &route{Effect: auto}
+
+// Plan decides how a call is treated. The caller is what the flags say.
+func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
+	plan := &Plan{Call: call, policy: p, route: undeclared}
+	plan.findRoute()
+	plan.Caller = plan.resolve(caller)
+
+	rule, cited := p.builtin.decide(call)
+	plan.Effect = cmp.Or(plan.route.Effect, Once)
+	if plan.Effect == auto {
+		plan.Effect = rule.Effect
+		if plan.Why != "" {
+			cited = plan.Why + ", and " + cited
+		}
+		plan.Why = cited
+	}
+	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || p.bodyMayMatter(call, rule))
+	plan.applySettings()
+	return plan
+}
+
+func (p *Plan) findRoute() {
+	own, bound := firstRoute(p.policy.config.Routes, p.Call)
+	base, baseBound := firstRoute(p.policy.profileRoutes(p.Call), p.Call)
+	switch {
+	case own != nil:
+		p.route, p.bound, p.Operation = own, bound, own.operation()
+		p.Why = "route " + strconv.Quote(own.Name) + " at " + own.At("name").String()
+		if base != nil {
+			p.route = own.over(base)
+			p.Why += ", over profile rule " + strconv.Quote(base.Name)
+		}
+	case base != nil:
+		p.route, p.bound, p.Operation = base, baseBound, base.Operation
+		p.Why = "profile rule " + strconv.Quote(base.Name)
+	}
+	p.Route, p.Declared = p.route.Name, p.route != undeclared
+	if p.Operation == "" {
+		p.Operation = operationOf(p.Call)
+	}
+}
+
+func firstRoute(routes []*route, call *adapters.Call) (*route, binding) {
+	for _, r := range routes {
+		if bound, ok := r.Match.bind(call); ok && (r.Effect == None || r.Match.mayGuard(call)) {
+			return r, bound
+		}
+	}
+	return nil, binding{}
+}
+
+func (p *Plan) applySettings() {
+	r, top := p.route, p.policy.config.settings
+	p.Observe = cmp.Or(r.Mode, top.Mode) == "observe"
+	p.PassOnStoreError = cmp.Or(r.OnStoreError, top.OnStoreError) == "pass"
+	p.Envelope = r.Result == "envelope"
+	p.TrustsKey = r.CallerKey == keyTrust
+
+	window := 10 * time.Minute
+	switch {
+	case p.Effect == Exclusive:
+		window = 0
+	case p.Task != "":
+		window = day
+	}
+	p.Window = cmp.Or(r.Window, top.Window).or(window)
+	p.Wait = cmp.Or(r.Wait, top.Wait).or(5 * time.Minute)
+	if p.TrustsKey {
+		p.Wait = r.Wait.or(0)
+	}
+	p.Timeout = cmp.Or(r.Timeout, top.Timeout).or(15 * time.Minute)
+	p.Retention = p.policy.Retention()
+	if r.UpstreamKey != nil {
+		p.KeyTTL = r.UpstreamKey.TTL.or(0)
+	}
+}
+
+// bodyMayMatter reports whether an unguarded call could turn out to be a
+// guarded JSON-RPC, GraphQL, MCP or A2A call.
+func (p *Policy) bodyMayMatter(call *adapters.Call, rule *defaultRule) bool {
+	if call.Request.Method != http.MethodPost {
+		return false
+	}
+	if isMessaging(call) {
+		return true
+	}
+	mediaType, _ := adapters.MediaType(call.Request.Header)
+	mayBeJSON := mediaType == "" || mediaType == "text/plain" || mediaType == "application/graphql" ||
+		strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json") || strings.HasSuffix(mediaType, "/json-rpc")
+	if call.Protocol != protocolREST || !mayBeJSON {
+		return false
+	}
+	if !rule.Unread {
+		return true
+	}
+	for _, r := range p.config.Routes {
+		if r.Match.awaitsBody(call) {
+			return true
+		}
+	}
+	return false
+}
+
+// operationOf names a call that no route names.
+func operationOf(call *adapters.Call) string {
+	switch {
+	case call.Name != "" && call.Protocol != "llm": // whose name is a model
+		return call.Name
+	case isMessaging(call):
+		return call.Method + " " + call.Host
+	default:
+		return call.Method + " " + call.Host + maskPath(call.Path)
+	}
+}
+
+// maskPath hides the segments that may be secrets, as a webhook's last one is.
+func maskPath(path string) string {
+	const shortestSecret = 20
+	if len(path) <= shortestSecret {
+		return path
+	}
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		if len(segment) >= shortestSecret && looksRandom(segment) {
+			segments[i] = "*"
+		}
+	}
+	return strings.Join(segments, "/")
+}
+
+// looksRandom tells a token from words, which have few digits and capitals.
+func looksRandom(segment string) bool {
+	odd := 0
+	for _, c := range []byte(segment) {
+		if '0' <= c && c <= '9' || 'A' <= c && c <= 'Z' {
+			odd++
+		}
+	}
+	return odd*4 >= len(segment) && !strings.Contains(segment, "%")
+}

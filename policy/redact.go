@@ -1,0 +1,157 @@
+package policy
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+)
+
+// redacted stands where a secret was.
+const redacted = "[redacted]"
+
+// Redact returns a copy of the request that is fit to store: it has no header,
+// query parameter or body field that may be a credential. If the body had to
+// change, whole is false, and the copy must never be sent.
+func (p *Plan) Redact() (request *adapters.Request, whole bool) {
+	request, whole = p.redactBody()
+	request = request.Clone()
+	request.URL.User = nil
+	request.URL.RawQuery, _ = p.splitQuery(request.URL.RawQuery)
+	request.Header = p.RedactHeader(request.Header)
+	request.Trailer = p.RedactHeader(request.Trailer)
+	if !whole {
+		// MCP repeats some arguments in headers.
+		maps.DeleteFunc(request.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-Param-") })
+	}
+	return request, whole
+}
+
+// redactBody looks at all of a JSON message, since a protocol's envelope can
+// hold secrets outside the call's body.
+func (p *Plan) redactBody() (request *adapters.Request, whole bool) {
+	request = p.Call.Request
+	if message, isJSON := request.JSON(); isJSON {
+		if !p.hasSecret(message) {
+			return request, true
+		}
+		text, _ := jsondoc.Marshal(p.blanked(message)) // a value always marshals
+		return request.WithBody(text), false
+	}
+	if p.Call.Opaque || !p.hasSecret(p.Call.Body) {
+		return request, true
+	}
+	if edited, err := p.Call.Codec.Edit(adapters.Edit{Body: p.blanked(p.Call.Body)}); err == nil && edited != p.Call {
+		return edited.Request, false
+	}
+	return request.WithBody(nil), false
+}
+
+// Lend returns a copy of a redacted request with this call's credentials in its
+// headers and its query.
+func (p *Plan) Lend(stored *adapters.Request) *adapters.Request {
+	lent, own := stored.Clone(), p.Call.Request
+	for name, values := range own.Header {
+		if p.isSecretHeader(name) {
+			lent.Header[name] = slices.Clone(values)
+		}
+	}
+	lent.URL.User = own.URL.User
+	ownRest, secrets := p.splitQuery(own.URL.RawQuery)
+	switch rest, _ := p.splitQuery(lent.URL.RawQuery); {
+	case rest == ownRest:
+		lent.URL.RawQuery = own.URL.RawQuery // in its own order, which a signature may cover
+	case rest == "" || secrets == "":
+		lent.URL.RawQuery = rest + secrets
+	default:
+		lent.URL.RawQuery = rest + "&" + secrets
+	}
+	return lent
+}
+
+// RedactHeader returns a copy of a message's headers without Set-Cookie and
+// whatever may be a credential.
+func (p *Plan) RedactHeader(header http.Header) http.Header {
+	kept := header.Clone()
+	maps.DeleteFunc(kept, func(name string, _ []string) bool { return p.isSecretHeader(name) })
+	return kept
+}
+
+func (p *Plan) isSecretHeader(name string) bool {
+	keyHeader, _ := p.keyPlace()
+	builtin, lower := p.policy.builtin, strings.ToLower(name)
+	if strings.EqualFold(name, keyHeader) || strings.HasSuffix(lower, "idempotency-key") {
+		return false
+	}
+	return builtin.Credentials.headers.has(lower) || builtin.Secrets.headers.has(lower)
+}
+
+// splitQuery parts a raw query's secrets from the rest, and keeps their bytes.
+func (p *Plan) splitQuery(raw string) (rest, secrets string) {
+	builtin := p.policy.builtin
+	var kept, taken []string
+	for pair := range strings.SplitSeq(raw, "&") {
+		name, _, _ := strings.Cut(pair, "=")
+		if plain, err := url.QueryUnescape(name); err == nil {
+			name = plain
+		}
+		if name = strings.ToLower(name); builtin.Credentials.query.has(name) || builtin.Secrets.query.has(name) {
+			taken = append(taken, pair)
+		} else {
+			kept = append(kept, pair)
+		}
+	}
+	return strings.Join(kept, "&"), strings.Join(taken, "&")
+}
+
+// isSecretField goes by the last part of a form's name, such as card[cvc].
+func (p *Plan) isSecretField(name string) bool {
+	name = name[strings.LastIndexByte(name, '[')+1:]
+	return p.policy.builtin.Secrets.body.has(strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || r == ']' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name)))
+}
+
+func (p *Plan) hasSecret(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, p.hasSecret)
+	case map[string]any:
+		for name, member := range value {
+			if p.isSecretField(name) || p.hasSecret(member) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// blanked returns a copy of a value without its secrets.
+func (p *Plan) blanked(value any) any {
+	switch value := value.(type) {
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = p.blanked(item)
+		}
+		return items
+	case map[string]any:
+		members := make(map[string]any, len(value))
+		for name, member := range value {
+			members[name] = redacted
+			if !p.isSecretField(name) {
+				members[name] = p.blanked(member)
+			}
+		}
+		return members
+	default:
+		return value
+	}
+}
