@@ -1,0 +1,132 @@
+package capture
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+type clientKey struct{}
+
+// client is a connection that holds HTTP.
+type client struct {
+	net.Conn
+	stall   time.Duration
+	to      *destination // nil if each request says where it goes
+	private bool         // it came to a loopback listener
+}
+
+// Write gives up on a client that takes nothing for the stall limit.
+func (c *client) Write(p []byte) (int, error) {
+	written := 0
+	for {
+		_ = c.SetWriteDeadline(time.Now().Add(c.stall))
+		n, err := c.Conn.Write(p[written:])
+		written += n
+		if n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
+
+// CloseWrite lets net/http deliver an early reply to a client that still sends.
+func (c *client) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+// watchedBody cuts off a client that stops in the middle of a request's body.
+// The clock runs only while somebody waits for the next part.
+type watchedBody struct {
+	io.ReadCloser
+	from  *client
+	http1 bool
+	timer *time.Timer
+	left  atomic.Int64
+}
+
+func watchBody(r *http.Request, from *client) *watchedBody {
+	body := &watchedBody{ReadCloser: r.Body, from: from, http1: r.ProtoMajor == 1}
+	body.left.Store(r.ContentLength)
+	var cut io.Closer = r.Body // an HTTP/2 connection has other streams
+	if body.http1 {
+		cut = from
+	}
+	body.timer = time.AfterFunc(from.stall, func() { cut.Close() })
+	body.timer.Stop()
+	return body
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.from.stall)
+	defer b.timer.Stop()
+	n, err := b.ReadCloser.Read(p)
+	b.left.Add(-int64(n))
+	return n, err
+}
+
+// abandon bounds net/http's wait for the part that the handler left unread.
+func (b *watchedBody) abandon() {
+	if b.http1 && b.left.Load() > 0 {
+		_ = b.from.SetReadDeadline(time.Now().Add(b.from.stall))
+	}
+}
+
+// proxyListener accepts clients that know that they talk to a proxy.
+type proxyListener struct {
+	net.Listener
+	stall time.Duration
+}
+
+func (l *proxyListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	bound, ok := l.Addr().(*net.TCPAddr)
+	return &client{Conn: conn, stall: l.stall, private: ok && bound.IP.IsLoopback()}, nil
+}
+
+// handoff is a listener for connections that were accepted elsewhere.
+type handoff struct {
+	conns chan net.Conn
+	done  chan struct{}
+	close sync.Once
+}
+
+func newHandoff() *handoff {
+	return &handoff{conns: make(chan net.Conn), done: make(chan struct{})}
+}
+
+func (h *handoff) give(conn net.Conn) {
+	select {
+	case h.conns <- conn:
+	case <-h.done:
+		conn.Close()
+	}
+}
+
+func (h *handoff) Accept() (net.Conn, error) {
+	select {
+	case conn := <-h.conns:
+		return conn, nil
+	case <-h.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handoff) Close() error {
+	h.close.Do(func() { close(h.done) })
+	return nil
+}
+
+func (h *handoff) Addr() net.Addr { return &net.TCPAddr{} }
