@@ -1,0 +1,37 @@
+package policy
+
+import (
+	"net"
+	"slices"
+)
+
+// Hosts returns the hosts that the policy has rules for, those of the built-in
+// profiles included, for a proxy that sends only some traffic to the sidecar.
+// Each is a name in lower case, in which * stands for any text, and perhaps a
+// port. A rule that names no host gives "*".
+func (p *Policy) Hosts() []string {
+	var hosts []string
+	add := func(patterns []hostPattern) {
+		for _, pattern := range patterns {
+			if pattern.port == "" {
+				hosts = append(hosts, string(pattern.name))
+			} else {
+				hosts = append(hosts, net.JoinHostPort(string(pattern.name), pattern.port))
+			}
+		}
+	}
+	addMatch := func(m *match) {
+		if len(m.Host) == 0 {
+			hosts = append(hosts, "*")
+		}
+		add(m.Host)
+	}
+	for _, r := range p.config.Routes {
+		addMatch(&r.Match)
+	}
+	for _, placed := range p.profiles {
+		add(placed.hosts)
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
