@@ -62,7 +62,7 @@ func (p *Plan) basis(account map[string]any) (basis, content map[string]any, err
 	if cause := p.Call.Malformed; cause != nil {
 		return nil, nil, p.unreadable("it could not be decoded: " + cause.Error())
 	}
-	view := p.normalView()
+	view := p.reworded(p.normalView())
 	if len(p.route.SameBy) == 0 {
 		// The whole content says what the operation is. Leaving its name out keeps
 		// fingerprints as they are when a route is added or renamed.

@@ -29,6 +29,8 @@ type route struct {
 	Ignore []callSelector `yaml:"ignore"`
 	// Spellings of a field that mean the same.
 	Fields decode.Pairs[callSelector, fieldRule] `yaml:"fields"`
+	// A field of prose, and how its rewordings are recognised.
+	Text *textRule `yaml:"text"`
 	// A group that stands in for the credentials: any caller under this policy may get another's result.
 	Share string `yaml:"share"`
 	// A value that stands in for the credentials, for when those change from call to call.
@@ -76,7 +78,7 @@ func (r *route) Validate() error {
 			return field.At.Errorf("%s must end in a field's name to have a default", field.Key)
 		}
 	}
-	return r.checkPlaceholders()
+	return cmp.Or(r.checkText(), r.checkPlaceholders())
 }
 
 // checkPlaceholders refuses a selector of a placeholder that no path has.
