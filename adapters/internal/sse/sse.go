@@ -11,7 +11,9 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/semel-proxy/semel/adapters"
 )
@@ -31,14 +33,17 @@ type Event struct {
 	Name string
 	ID   string
 	Data []byte // the data lines, joined by line feeds
+	// Retry is how long the server wants a client to wait before it reconnects.
+	Retry time.Duration
 
 	// Raw is the bytes as they came, with comments and the closing blank line.
 	Raw []byte
-	// Oversize marks a piece of an event that is past the limit. Only Raw is set.
-	Oversize bool
+	// Oversize marks a piece of an event that is past the limit. It has no
+	// fields, and More says that it is not the last.
+	Oversize, More bool
 }
 
-// Encode writes the event's fields anew. It does not look at Raw.
+// Encode writes the event's name, id and data anew. It does not look at Raw.
 func (e Event) Encode() []byte {
 	text := make([]byte, 0, len(e.Name)+len(e.ID)+len(e.Data)+24)
 	if e.Name != "" {
@@ -89,7 +94,7 @@ func (r *Reader) Next() (Event, error) {
 		}
 		if r.oversize || int64(len(raw)) > r.limit {
 			r.oversize = !blank
-			return Event{Raw: raw, Oversize: true}, nil
+			return Event{Raw: raw, Oversize: true, More: !blank}, nil
 		}
 		// A keep-alive comment need not be followed by a blank line.
 		if blank || ended && raw[0] == ':' {
@@ -135,6 +140,10 @@ func (r *Reader) parse(raw []byte) Event {
 		case "id":
 			if bytes.IndexByte(value, 0) < 0 {
 				event.ID = string(value)
+			}
+		case "retry":
+			if millis, err := strconv.ParseUint(string(value), 10, 32); err == nil {
+				event.Retry = time.Duration(millis) * time.Millisecond
 			}
 		case "data":
 			if event.Data == nil {
