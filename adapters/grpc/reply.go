@@ -3,6 +3,7 @@ package grpc
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -22,11 +23,7 @@ func (c codec) Read(response *http.Response, caller *adapters.Caller) (*adapters
 	case !isGRPC || response.StatusCode != http.StatusOK:
 		return c.readPlain(response, caller)
 	}
-	out := &relay{caller: caller, response: response, limit: c.call.Request.Limits.Parse}
-	if !caller.Whole {
-		out.start()
-	}
-	return c.readMessage(response, out)
+	return c.readMessage(response, caller)
 }
 
 // trailersOnly reads a reply whose one block of headers carries the status.
@@ -48,43 +45,38 @@ func (c codec) readPlain(response *http.Response, caller *adapters.Caller) (*ada
 	return answer, err
 }
 
-func (c codec) readMessage(response *http.Response, out *relay) (*adapters.Answer, error) {
+func (c codec) readMessage(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
+	out := wire.NewRelay(response, caller, c.call.Request.Limits.Parse)
 	body := &lookahead{source: response.Body}
-	n, err := io.CopyN(out, body, prefixSize)
+	prefix := make([]byte, prefixSize)
+	_, err := io.ReadFull(io.TeeReader(body, out), prefix)
 	switch {
-	case n == 0 && errors.Is(err, io.EOF):
-		return unaryAnswer(response, out), nil
+	case errors.Is(err, io.EOF):
+		return c.unaryAnswer(response, out), nil
 	case err != nil:
-		return nil, brokenOff(err)
+		return nil, err
 	}
-	if _, err := io.CopyN(out, body, messageSize(out.prefix)); err != nil {
-		return nil, brokenOff(err)
+	if _, err := io.CopyN(out, body, messageSize(prefix)); err != nil {
+		return nil, fmt.Errorf("the message broke off: %w", err)
 	}
 	if body.peek(c.adapter.patience) != ended {
-		return streamAnswer(body, out), nil
+		return streamAnswer(body, out, caller), nil
 	}
 	if !errors.Is(body.err, io.EOF) {
 		return nil, body.err
 	}
-	return unaryAnswer(response, out), nil
-}
-
-func brokenOff(err error) error {
-	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	}
-	return err
+	return c.unaryAnswer(response, out), nil
 }
 
 // unaryAnswer keeps the message uncompressed, so that any caller can read it.
-func unaryAnswer(response *http.Response, out *relay) *adapters.Answer {
+func (c codec) unaryAnswer(response *http.Response, out *wire.Relay) *adapters.Answer {
 	answer := answerOf(response.Trailer)
-	answer.Partial = out.overflowed
-	answer.Finish = func(adapters.Delivery) { out.finish() }
+	answer.Partial = out.Overflowed()
+	answer.Finish = func(adapters.Delivery) { out.Finish() }
 	answer.Reply = &adapters.Reply{
-		Protocol: protocol, Status: http.StatusOK, Header: response.Header.Clone(), Body: out.kept, Trailer: response.Trailer,
+		Protocol: protocol, Status: http.StatusOK, Header: response.Header.Clone(), Body: out.Kept(), Trailer: response.Trailer,
 	}
-	if message, ok := onlyMessage(out.kept, response.Header, out.limit); ok {
+	if message, ok := onlyMessage(out.Kept(), response.Header, c.call.Request.Limits.Parse); ok {
 		answer.Reply.Body = frame(message)
 		answer.Reply.Header.Del("Grpc-Encoding")
 		adapters.DropBodyHeaders(answer.Reply.Header)
@@ -95,58 +87,18 @@ func unaryAnswer(response *http.Response, out *relay) *adapters.Answer {
 
 // streamAnswer counts as failed, so that the next such call gets a stream of
 // its own.
-func streamAnswer(rest io.Reader, out *relay) *adapters.Answer {
+func streamAnswer(rest io.Reader, out *wire.Relay, caller *adapters.Caller) *adapters.Answer {
 	answer := &adapters.Answer{Outcome: adapters.Failed}
 	answer.Result = adapters.Result{Status: http.StatusOK, Error: "the reply is a stream, and only unary calls are guarded"}
 	answer.Finish = func(adapters.Delivery) {
-		out.start()
-		if _, err := io.Copy(wire.WhileListening(out.caller), rest); err != nil {
-			out.caller.Abort()
+		out.Start()
+		if _, err := io.Copy(wire.WhileListening(caller), rest); err != nil {
+			caller.Abort()
 			return
 		}
-		out.finish()
+		out.Finish()
 	}
 	return answer
-}
-
-// relay keeps a reply's bytes up to a limit, and passes them on once started.
-type relay struct {
-	caller   *adapters.Caller
-	response *http.Response
-	limit    int64
-
-	prefix     []byte
-	kept       []byte
-	overflowed bool
-	started    bool
-}
-
-func (r *relay) Write(part []byte) (int, error) {
-	r.prefix = append(r.prefix, part[:min(len(part), prefixSize-len(r.prefix))]...)
-	if !r.overflowed && int64(len(r.kept)+len(part)) > r.limit {
-		r.start()
-		r.kept, r.overflowed = nil, true
-	}
-	if !r.overflowed {
-		r.kept = append(r.kept, part...)
-	}
-	if r.started {
-		return r.caller.Write(part)
-	}
-	return len(part), nil
-}
-
-func (r *relay) start() {
-	if !r.started {
-		r.started = true
-		r.caller.Start(r.response.StatusCode, r.response.Header)
-		_, _ = r.caller.Write(r.kept)
-	}
-}
-
-func (r *relay) finish() {
-	r.start()
-	r.caller.SetTrailer(r.response.Trailer)
 }
 
 func (codec) WithData(adapters.Response, json.RawMessage) (adapters.Response, error) {

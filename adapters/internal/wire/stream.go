@@ -37,3 +37,61 @@ func (l listening) Write(part []byte) (int, error) {
 	}
 	return l.caller.Write(part)
 }
+
+// Relay passes the early parts of a reply on to its caller, and keeps them up
+// to a limit. A caller that is to get the reply whole gets nothing before
+// [Relay.Start], unless the reply outgrows the limit.
+type Relay struct {
+	response *http.Response
+	caller   *adapters.Caller
+	limit    int64
+
+	kept       []byte
+	overflowed bool
+	started    bool
+}
+
+// NewRelay sends the reply's headers, if the caller may have them.
+func NewRelay(response *http.Response, caller *adapters.Caller, limit int64) *Relay {
+	relay := &Relay{response: response, caller: caller, limit: limit}
+	if !caller.Whole {
+		relay.Start()
+	}
+	return relay
+}
+
+// Write never fails.
+func (r *Relay) Write(part []byte) (int, error) {
+	if !r.overflowed && int64(len(r.kept)+len(part)) > r.limit {
+		r.Start()
+		r.kept, r.overflowed = nil, true
+	}
+	if !r.overflowed {
+		r.kept = append(r.kept, part...)
+	}
+	if r.started {
+		return r.caller.Write(part)
+	}
+	return len(part), nil
+}
+
+// Kept returns all that was written, or nil once it has overflowed.
+func (r *Relay) Kept() []byte { return r.kept }
+
+// Overflowed reports whether more was written than the limit.
+func (r *Relay) Overflowed() bool { return r.overflowed }
+
+// Start gives the caller all that it has not had yet.
+func (r *Relay) Start() {
+	if !r.started {
+		r.started = true
+		r.caller.Start(r.response.StatusCode, r.response.Header)
+		_, _ = r.caller.Write(r.kept)
+	}
+}
+
+// Finish ends the reply with its trailers.
+func (r *Relay) Finish() {
+	r.Start()
+	r.caller.SetTrailer(r.response.Trailer)
+}
