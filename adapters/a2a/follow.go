@@ -1,0 +1,109 @@
+package a2a
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
+)
+
+const (
+	firstPollPause = 50 * time.Millisecond
+	maxPollPause   = 2 * time.Second
+)
+
+// Follow implements [adapters.Follower]. It polls, because an agent need not
+// offer subscriptions, and refuses one to a task that has just finished.
+func (s send) Follow(
+	ctx context.Context, transport http.RoundTripper, caller *adapters.Caller, response adapters.Response, delivery adapters.Delivery,
+) bool {
+	seen, ok := snapshotOf(response)
+	if !ok || response.Partial || !seen.Behind || !s.waits() && !seen.atRest() {
+		return s.Replay(caller, response, delivery)
+	}
+	flows := s.streamed() && !delivery.Envelope && !caller.Whole
+	if flows {
+		s.begin(caller, s.replyHeader(response), seen)
+	}
+	if later := s.await(ctx, transport, seen.ref()); later != nil {
+		seen, response = later, later.response(response.Reply.Header)
+		seen.report(delivery.Report, response.Reply.Header)
+	}
+	if !flows {
+		return s.Replay(caller, response, delivery)
+	}
+	s.conclude(caller, seen)
+	return true
+}
+
+// await returns the last that the agent said of a task, or nil.
+func (s send) await(ctx context.Context, transport http.RoundTripper, id string) (last *snapshot) {
+	for pause := firstPollPause; ; pause = min(2*pause, maxPollPause) {
+		now := s.fetch(ctx, transport, id)
+		if now == nil {
+			return last
+		}
+		if last = now; last.atRest() {
+			return last
+		}
+		select {
+		case <-ctx.Done():
+			return last
+		case <-time.After(pause):
+		}
+	}
+}
+
+// fetch returns nil if the agent does not give the task.
+func (s send) fetch(ctx context.Context, transport http.RoundTripper, id string) *snapshot {
+	request, err := s.getTask(ctx, id)
+	if err != nil {
+		return nil
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	if wire.Uncompress(response) != nil {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, s.call.Request.Limits.Parse)) // a part does not parse
+	payload, _ := s.unwrap(body)
+	var now snapshot
+	if now.apply(s.dialect.readEvent(payload)); now.ref() != id {
+		return nil
+	}
+	return &now
+}
+
+// getTask asks in the caller's own form, with the caller's own credentials.
+func (s send) getTask(ctx context.Context, id string) (*http.Request, error) {
+	like := s.call.Request.WithBody(nil)
+	method, body := http.MethodGet, []byte(nil)
+	if s.isRPC() {
+		name, params := getTask, object{"id": id, "tenant": s.params["tenant"]}
+		if dropEmpty(params, "tenant"); s.dialect == legacyRPC {
+			name = legacyNames[name]
+		}
+		method, body = http.MethodPost, jsonrpc.Message{ID: `"semel"`, Method: name, Params: jsonrpc.Marshal(params)}.Encode()
+	} else {
+		like.URL.RawPath = s.base + "/tasks/" + url.PathEscape(id)
+		like.URL.Path, _ = url.PathUnescape(like.URL.RawPath) // both parts are escaped properly
+		like.Header.Del("Content-Type")
+	}
+	request, err := http.NewRequestWithContext(ctx, method, like.URL.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	like.Header.Del("Idempotency-Key")
+	like.Header.Set("Accept", s.mediaType())
+	request.Host, request.Header = like.Host, like.Header
+	return request, nil
+}

@@ -1,0 +1,140 @@
+package a2a
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
+	"github.com/semel-proxy/semel/adapters/internal/sse"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
+)
+
+// inquiry is the codec of every call but a send. Such a call is guarded only if
+// a route names its method, and then answers duplicates in its own form alone.
+type inquiry struct {
+	wire.Codec
+	invocation
+	adapter *Adapter
+}
+
+var (
+	_ adapters.Watcher = inquiry{}
+	_ adapters.Watcher = send{}
+
+	errNotAMessage = errors.New("only an A2A message and its result can be changed")
+)
+
+func (i inquiry) Edit(edit adapters.Edit) (*adapters.Call, error) {
+	switch {
+	case edit.Body != nil:
+		return nil, errNotAMessage
+	case edit.Query == nil && edit.Header == nil:
+		return i.Call, nil
+	default:
+		return i.adapter.decodeAgain(wire.EditHead(i.Call.Request, edit))
+	}
+}
+
+func (i inquiry) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
+	answer, payload, err := i.readWhole(response, caller, i.Call.Request.Limits.Parse)
+	if err != nil || payload == nil {
+		return answer, err
+	}
+	answer.Result.Data = jsonrpc.Marshal(payload)
+	finish := answer.Finish
+	answer.Finish = func(delivery adapters.Delivery) {
+		i.reportPayload(payload, delivery.Report, response.Header)
+		finish(delivery)
+	}
+	return answer, nil
+}
+
+func (inquiry) WithData(adapters.Response, json.RawMessage) (adapters.Response, error) {
+	return adapters.Response{}, errNotAMessage
+}
+
+func (i inquiry) Replay(caller *adapters.Caller, response adapters.Response, delivery adapters.Delivery) bool {
+	if response.Reply == nil || response.Reply.Protocol != protocol {
+		return false
+	}
+	reply := *response.Reply
+	message, err := jsonrpc.Parse(reply.Body)
+	if i.isRPC() != (err == nil) {
+		return false
+	}
+	if i.isRPC() {
+		message.ID = i.id
+		reply.Body, reply.Header = message.Encode(), reply.Header.Clone()
+		adapters.DropBodyHeaders(reply.Header)
+	}
+	response.Reply, delivery.Envelope = &reply, false
+	return i.Codec.Replay(caller, response, delivery)
+}
+
+func (i inquiry) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
+	i.binding.Refuse(caller, refusal)
+}
+
+// Watch implements [adapters.Watcher].
+func (i inquiry) Watch(response *http.Response, report func(adapters.Progress)) {
+	limit := i.Call.Request.Limits.Parse
+	switch i.method {
+	case getCard, getExtendedCard:
+		i.watchCard(response, limit)
+	case getTask, cancelTask, subscribeToTask:
+		i.watchTask(response, report, limit)
+	}
+}
+
+// Watch implements [adapters.Watcher]: a message that is not guarded may still
+// finish the task of one that was.
+func (s send) Watch(response *http.Response, report func(adapters.Progress)) {
+	if objectOf(s.call.Body)["taskId"] != nil {
+		s.watchTask(response, report, s.call.Request.Limits.Parse)
+	}
+}
+
+// watchTask reports a task that has come to rest before its caller hears of it.
+func (b binding) watchTask(response *http.Response, report func(adapters.Progress), limit int64) {
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return
+	}
+	if !sse.Is(response.Header) {
+		payload, _ := b.unwrap(peek(response, limit))
+		b.reportPayload(payload, report, response.Header)
+		return
+	}
+	if wire.Uncompress(response) != nil {
+		return
+	}
+	seen, header := &tracker{binding: b, limit: limit}, response.Header.Clone()
+	response.Body = sse.Filter(response.Body, limit, func(event sse.Event) []byte {
+		seen.follow(event, report, header)
+		return event.Raw
+	})
+}
+
+func (b binding) reportPayload(payload object, report func(adapters.Progress), header http.Header) {
+	var seen snapshot
+	seen.apply(b.dialect.readEvent(payload))
+	seen.report(report, header)
+}
+
+// peek returns a body uncompressed, or nil if it is past the limit. The
+// response can still be read from its start.
+func peek(response *http.Response, limit int64) []byte {
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(body), response.Body), response.Body}
+	if err != nil || int64(len(body)) > limit {
+		return nil
+	}
+	plain, _ := adapters.Decompress(response.Header, body, limit)
+	return plain
+}

@@ -1,0 +1,35 @@
+package a2a
+
+import (
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
+)
+
+// Refuse answers JSON-RPC with HTTP 200, since the Go client reads no other
+// reply's body. The error's code is the refusal's HTTP status.
+func (b binding) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
+	reason, metadata := wire.ErrorInfo(refusal)
+	details := []any{
+		object{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": wire.ErrorDomain, "metadata": metadata},
+		object{"@type": "type.googleapis.com/google.protobuf.Struct", "value": wire.Problem(refusal)},
+	}
+	status := refusal.Status
+	failure := object{"code": status, "message": refusal.Error(), "data": wire.Problem(refusal)}
+	rpcStatus := object{"code": status, "status": wire.StatusName(refusal), "message": refusal.Error(), "details": details}
+
+	var document object
+	switch {
+	case b.isRPC():
+		if b.dialect == current {
+			failure["data"] = details
+		}
+		status, document = http.StatusOK, object{"jsonrpc": "2.0", "id": b.id, "error": failure}
+	case b.dialect == current:
+		document = object{"error": rpcStatus}
+	default:
+		document = with(failure, "error", rpcStatus) // 0.3's JS client reads the one, and its Go client the other
+	}
+	wire.SendJSON(caller, status, wire.RetryHeader(refusal), b.mediaType(), document)
+}

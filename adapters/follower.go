@@ -1,0 +1,14 @@
+package adapters
+
+import (
+	"context"
+	"net/http"
+)
+
+// Follower is a [Codec] whose stored responses may describe work that had not
+// finished, to a caller that asked to wait until it has.
+type Follower interface {
+	// Follow is [Codec.Replay] for a duplicate. Until ctx ends, it may first
+	// ask the upstream how the work stands, but does nothing that has an effect.
+	Follow(ctx context.Context, transport http.RoundTripper, caller *Caller, response Response, delivery Delivery) bool
+}
