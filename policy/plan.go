@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -146,6 +147,11 @@ func (p *Policy) bodyMayMatter(call *adapters.Call, rule *defaultRule) bool {
 	}
 	if isMessaging(call) {
 		return true
+	}
+	if call.Protocol == "llm" { // whose name, the model, is in the body
+		return slices.ContainsFunc(p.config.Routes, func(r *route) bool {
+			return slices.Contains(r.Match.Protocol, call.Protocol) && r.Match.awaitsBody(call)
+		})
 	}
 	mediaType, _ := adapters.MediaType(call.Request.Header)
 	mayBeJSON := mediaType == "" || mediaType == "text/plain" || mediaType == "application/graphql" ||
