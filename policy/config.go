@@ -18,6 +18,8 @@ type config struct {
 	Retention *duration `yaml:"retention"`
 	// Sizes past which a call is treated differently.
 	Limits limitsConfig `yaml:"limits"`
+	// When a task that nobody closes is closed.
+	Tasks taskSettings `yaml:"tasks"`
 	// Hosts that are never decrypted, because of pinned or mutual TLS.
 	Tunnel []hostPattern `yaml:"tunnel"`
 	// Built-in provider profiles, used on hosts other than their own.

@@ -51,6 +51,10 @@ type route struct {
 	UnknownWhen []resultSelector `yaml:"unknown_when"`
 	// Calls that undo this one, after which it may execute again.
 	UndoneBy []undoRule `yaml:"undone_by"`
+	// A read that shows whether a call whose outcome is unknown had its effect.
+	Verify *verifyRule `yaml:"verify"`
+	// The call that makes up for this one when its task is aborted.
+	Compensate *compensateRule `yaml:"compensate"`
 	// With envelope, callers get {ok, status, data, text, error} in place of the upstream's body.
 	Result string `yaml:"result" enum:"raw,envelope"`
 
@@ -78,7 +82,7 @@ func (r *route) Validate() error {
 			return field.At.Errorf("%s must end in a field's name to have a default", field.Key)
 		}
 	}
-	return cmp.Or(r.checkText(), r.checkPlaceholders())
+	return cmp.Or(r.checkText(), r.checkPlaceholders(), r.checkOwnCalls())
 }
 
 // checkPlaceholders refuses a selector of a placeholder that no path has.
