@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -227,7 +226,7 @@ func texts(template any, params *Parameters) ([]string, error) {
 	list := make([]string, len(items))
 	for i, item := range items {
 		var ok bool
-		if list[i], ok = wireText(item); !ok {
+		if list[i], ok = scalarText(item); !ok {
 			return nil, fmt.Errorf("%v is not text, a number or a boolean", template)
 		}
 	}
@@ -246,16 +245,4 @@ func oneText(template any, params *Parameters) (string, error) {
 		return "", fmt.Errorf("%v has %d values where one is needed", template, len(list))
 	}
 	return list[0], nil
-}
-
-func wireText(value any) (string, bool) {
-	switch value := value.(type) {
-	case string:
-		return value, true
-	case json.Number:
-		return string(value), true
-	case bool:
-		return strconv.FormatBool(value), true
-	}
-	return "", false
 }

@@ -143,7 +143,7 @@ func (c *ownCall) checkHeaders() error {
 			return header.At.Errorf("%q is not a header's name", header.Key)
 		}
 		c.Headers[i].Key = http.CanonicalHeaderKey(header.Key)
-		if _, isText := wireText(header.Value); isText {
+		if _, isText := scalarText(header.Value); isText {
 			continue
 		}
 		secret, ok := parseSecret(header.Value)
