@@ -32,6 +32,7 @@ func (c *Caller) Mark(mark Mark, call string) {
 	header := c.writer.Header()
 	header.Set("Semel-Outcome", string(mark))
 	header.Del("Semel-Call")
+	header.Del("Idempotent-Replayed")
 	if call != "" {
 		header.Set("Semel-Call", call)
 	}

@@ -1,0 +1,150 @@
+// Package upstream sends calls on, and never more often than it is asked to.
+//
+// [Transport] is net/http with its silent resends taken out. [Relay] streams an
+// unguarded call through it. [Send] makes a guarded call's one send, and tells
+// "never sent" apart from "sent, and no answer".
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	// writeIdle is below the shortest keep-alive that common servers use, which
+	// is gunicorn's two seconds. A write that meets a connection as its server
+	// closes it cannot be told from one that was executed.
+	writeIdle = 1500 * time.Millisecond
+	readIdle  = 90 * time.Second
+	maxIdle   = 256
+)
+
+// Options say how upstreams are reached.
+type Options struct {
+	// Roots verify upstreams' certificates. Nil means the system's.
+	Roots *x509.CertPool
+	// Proxy returns the proxy to chain to for a URL, or nil.
+	Proxy func(*url.URL) (*url.URL, error)
+}
+
+// Transport is an [http.RoundTripper] that sends a write at most once, leaves
+// bodies as they are, and wraps [adapters.ErrUnsent] in the error of a write
+// that never had a connection.
+//
+// net/http sends a request again when a reused connection breaks, if it has an
+// idempotency key and a body that is empty or can be rewound. So no body can be
+// rewound here, and a write with none gets a connection of its own.
+type Transport struct {
+	reads, writes, single, cleartextHTTP2 *http.Transport
+}
+
+// NewTransport returns a transport with no connections yet.
+func NewTransport(options Options) *Transport {
+	var either, http1, h2c http.Protocols
+	either.SetHTTP1(true)
+	either.SetHTTP2(true)
+	http1.SetHTTP1(true)
+	h2c.SetUnencryptedHTTP2(true)
+
+	t := &Transport{
+		reads:          newPool(options, either, readIdle),
+		writes:         newPool(options, either, writeIdle),
+		single:         newPool(options, http1, 0),
+		cleartextHTTP2: newPool(options, h2c, readIdle),
+	}
+	t.single.DisableKeepAlives = true
+	return t
+}
+
+func newPool(options Options, protocols http.Protocols, idle time.Duration) *http.Transport {
+	pool := &http.Transport{
+		Protocols:             &protocols,
+		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: options.Roots, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		TLSHandshakeTimeout:   connectTimeout,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
+		IdleConnTimeout:       idle,
+		MaxIdleConns:          4 * maxIdle,
+		MaxIdleConnsPerHost:   maxIdle,
+	}
+	if options.Proxy != nil {
+		pool.Proxy = func(r *http.Request) (*url.URL, error) { return options.Proxy(r.URL) }
+	}
+	return pool
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if isRead(request) {
+		return t.poolFor(request, t.reads).RoundTrip(request)
+	}
+
+	// WroteRequest also fires for a write that failed, so only the lack of a
+	// connection proves anything.
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	request = request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+	request.GetBody = nil
+
+	pool := t.poolFor(request, t.writes)
+	if request.Body == nil || request.Body == http.NoBody {
+		if pool == t.cleartextHTTP2 {
+			request.Body = io.NopCloser(strings.NewReader(""))
+		} else {
+			pool = t.single
+		}
+	}
+	response, err := pool.RoundTrip(request)
+	if err != nil && !connected.Load() {
+		err = fmt.Errorf("%w: %w", adapters.ErrUnsent, err)
+	}
+	return response, err
+}
+
+// CloseIdleConnections closes the connections that no request is using.
+func (t *Transport) CloseIdleConnections() {
+	for _, pool := range []*http.Transport{t.reads, t.writes, t.cleartextHTTP2} {
+		pool.CloseIdleConnections()
+	}
+}
+
+func (t *Transport) poolFor(request *http.Request, usual *http.Transport) *http.Transport {
+	switch {
+	case request.ProtoMajor == 2 && request.URL.Scheme == "http":
+		return t.cleartextHTTP2 // the caller knew that its upstream speaks it
+	case len(request.Header["Upgrade"]) > 0:
+		return t.single
+	default:
+		return usual
+	}
+}
+
+type guardedKey struct{}
+
+// guarded marks a request as a write, whatever its method.
+func guarded(ctx context.Context) context.Context {
+	return context.WithValue(ctx, guardedKey{}, true)
+}
+
+func isRead(request *http.Request) bool {
+	switch request.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions:
+		return request.Context().Value(guardedKey{}) == nil
+	default:
+		return false
+	}
+}
