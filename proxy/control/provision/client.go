@@ -1,0 +1,83 @@
+package provision
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	firstPause   = 250 * time.Millisecond
+	longestPause = 10 * time.Second
+)
+
+// Client follows a [Server]'s kit on behalf of a sidecar.
+type Client struct {
+	url, tokenFile string
+	http           *http.Client
+	log            *slog.Logger
+}
+
+// NewClient returns a client of the semel control at an https URL. The token
+// is read for each request, since the kubelet renews it.
+func NewClient(controlURL string, ca []byte, tokenFile string, log *slog.Logger) (*Client, error) {
+	if !strings.HasPrefix(controlURL, "https://") {
+		return nil, fmt.Errorf("semel control's URL must begin with https://, and %q does not", controlURL)
+	}
+	client, err := newHTTPClient(ca, hold+30*time.Second)
+	return &Client{url: strings.TrimSuffix(controlURL, "/") + Path, tokenFile: tokenFile, http: client, log: log}, err
+}
+
+// Follow calls use with the kit, and again whenever it changes, until ctx ends.
+// It tries again after any failure, use's included.
+func (c *Client) Follow(ctx context.Context, use func(Kit) error) {
+	var tag string
+	for pause := firstPause; ctx.Err() == nil; {
+		next, err := c.fetch(ctx, tag, use)
+		switch {
+		case err == nil:
+			tag, pause = next, firstPause
+		case ctx.Err() == nil:
+			c.log.Warn("no policy or credentials from semel control; trying again", "error", err)
+			pause = min(2*pause, longestPause)
+		}
+		// The jitter keeps a fleet from coming back all at once.
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// fetch waits for a kit other than the one with the given tag, and returns the
+// tag of the kit that is then in use.
+func (c *Client) fetch(ctx context.Context, tag string, use func(Kit) error) (string, error) {
+	request, err := authorized(ctx, http.MethodGet, c.url, c.tokenFile, nil)
+	if err != nil {
+		return "", err
+	}
+	if tag != "" {
+		request.Header.Set("If-None-Match", tag)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotModified {
+		return tag, nil
+	}
+	if response.StatusCode != http.StatusOK {
+		return "", complaint(response)
+	}
+	var kit Kit
+	if err := json.NewDecoder(response.Body).Decode(&kit); err != nil {
+		return "", err
+	}
+	return response.Header.Get("ETag"), use(kit)
+}
