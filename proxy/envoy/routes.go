@@ -1,0 +1,81 @@
+package envoy
+
+import (
+	"slices"
+	"strings"
+
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcher "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+)
+
+// routes puts whole names in a virtual host. A domain can have one wildcard,
+// which the port needs, so names with wildcards are matched by header.
+func routes(guarded []pattern) *route.RouteConfiguration {
+	named := &route.VirtualHost{Name: "guarded", Routes: throughSidecar()}
+	others := &route.VirtualHost{Name: "others", Domains: []string{"*"}}
+	for _, host := range guarded {
+		for _, authority := range host.authorities() {
+			switch {
+			case strings.Contains(authority, "*"):
+				others.Routes = append(others.Routes, throughSidecar(globMatchers(authority)...)...)
+			case strings.HasSuffix(authority, ":"):
+				named.Domains = append(named.Domains, authority+"*")
+			default:
+				named.Domains = append(named.Domains, authority)
+			}
+		}
+	}
+	others.Routes = append(others.Routes, connectTo(directCluster, &route.RouteAction_UpgradeConfig_ConnectConfig{}), routeTo(directCluster))
+
+	hosts := []*route.VirtualHost{others}
+	if len(named.Domains) > 0 {
+		slices.Sort(named.Domains)
+		named.Domains = slices.Compact(named.Domains)
+		hosts = []*route.VirtualHost{named, others}
+	}
+	return &route.RouteConfiguration{
+		Name:                   egress,
+		VirtualHosts:           hosts,
+		RequestHeadersToRemove: []string{"x-envoy-external-address", "x-forwarded-proto"},
+	}
+}
+
+// throughSidecar passes CONNECT on as it is, so that the sidecar opens the TLS inside.
+func throughSidecar(headers ...*route.HeaderMatcher) []*route.Route {
+	both := []*route.Route{connectTo(sidecarCluster, nil), routeTo(sidecarCluster)}
+	for _, r := range both {
+		r.Match.Headers = headers
+	}
+	return both
+}
+
+// connectTo routes CONNECT requests. With a config, Envoy answers them itself.
+func connectTo(name string, config *route.RouteAction_UpgradeConfig_ConnectConfig) *route.Route {
+	r := routeTo(name)
+	r.Match.PathSpecifier = &route.RouteMatch_ConnectMatcher_{ConnectMatcher: &route.RouteMatch_ConnectMatcher{}}
+	r.GetRoute().UpgradeConfigs = []*route.RouteAction_UpgradeConfig{{UpgradeType: "CONNECT", ConnectConfig: config}}
+	return r
+}
+
+// globMatchers look for each text between the wildcards. They may match more
+// than the glob does, which is harmless. A regular expression would be exact,
+// but Envoy rejects the whole configuration over one that it finds too large.
+func globMatchers(glob string) []*route.HeaderMatcher {
+	var all []*route.HeaderMatcher
+	texts := strings.Split(glob, "*")
+	for i, text := range texts {
+		match := &matcher.StringMatcher{IgnoreCase: true}
+		switch {
+		case text == "":
+			continue
+		case i == 0:
+			match.MatchPattern = &matcher.StringMatcher_Prefix{Prefix: text}
+		case i == len(texts)-1 && !strings.HasSuffix(text, ":"):
+			match.MatchPattern = &matcher.StringMatcher_Suffix{Suffix: text}
+		default:
+			match.MatchPattern = &matcher.StringMatcher_Contains{Contains: text}
+		}
+		all = append(all, &route.HeaderMatcher{Name: ":authority", HeaderMatchSpecifier: &route.HeaderMatcher_StringMatch{StringMatch: match}})
+	}
+	return all
+}
