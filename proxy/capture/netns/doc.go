@@ -1,0 +1,12 @@
+// Package netns runs a command in a network namespace of its own, from which
+// the only way out is through the sidecar. It needs Linux, and no root where
+// user namespaces are allowed.
+//
+// [Start] runs this binary again, with [HelperCommand], in a new namespace.
+// There [Enter] sets up routes and rules, passes sockets back, and becomes the
+// command. The sidecar accepts on those sockets and dials from where it stands,
+// so nothing in the machine's own namespace changes.
+package netns
+
+// HelperCommand is the first argument with which the binary must call [Enter].
+const HelperCommand = "enter-netns"

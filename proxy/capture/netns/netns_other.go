@@ -1,0 +1,24 @@
+//go:build !linux
+
+package netns
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"os/exec"
+)
+
+var errNotLinux = errors.New("network namespaces need Linux")
+
+// Namespace needs Linux.
+type Namespace struct{ Listeners []net.Listener }
+
+// Start needs Linux.
+func Start(*exec.Cmd, *slog.Logger) (*Namespace, error) { return nil, errNotLinux }
+
+// Close does nothing.
+func (*Namespace) Close() {}
+
+// Enter needs Linux.
+func Enter([]string) error { return errNotLinux }
