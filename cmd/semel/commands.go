@@ -6,6 +6,8 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newStoreCommand(),
 		newSharedStoreCommand(),
+		newInjectCommand(),
+		newRedirectCommand(),
 		newVersionCommand(),
 	}
 }

@@ -57,6 +57,9 @@ func (b *Bundle) add(der []byte) {
 	}
 }
 
+// PEM returns the certificates as the text of one file.
+func (b *Bundle) PEM() []byte { return b.text }
+
 // Pool returns the system's roots together with the bundle's.
 func (b *Bundle) Pool() (*x509.CertPool, error) {
 	pool, err := x509.SystemCertPool()
