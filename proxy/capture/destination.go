@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 )
@@ -72,14 +73,14 @@ func isLoopback(host string) bool {
 	return sameName(host[strings.LastIndexByte(strings.TrimSuffix(host, "."), '.')+1:], "localhost")
 }
 
-// Reaches reports whether a connection to host and port would arrive at a
+// Reaches reports whether a connection to a URL's host would arrive at a
 // listener of this machine. It asks DNS only if the port is the listener's.
-func Reaches(ctx context.Context, host, port string, listener net.Addr) bool {
+func Reaches(ctx context.Context, target *url.URL, listener net.Addr) bool {
 	bound, ok := listener.(*net.TCPAddr)
-	if number, err := strconv.Atoi(port); !ok || err != nil || number != bound.Port {
+	if number, err := strconv.Atoi(portOf(target)); !ok || err != nil || number != bound.Port {
 		return false
 	}
-	addresses, _ := net.DefaultResolver.LookupIP(ctx, "ip", host) // what does not resolve reaches nothing
+	addresses, _ := net.DefaultResolver.LookupIP(ctx, "ip", target.Hostname()) // what does not resolve reaches nothing
 	for _, ip := range addresses {
 		if ip.Equal(bound.IP) || ip.IsUnspecified() && bound.IP.IsLoopback() || bound.IP.IsUnspecified() && isLocal(ip) {
 			return true
@@ -101,13 +102,13 @@ func isLocal(ip net.IP) bool {
 	return false
 }
 
-// isSelf reports whether host and port are one of the server's own listeners.
-func (s *Server) isSelf(ctx context.Context, host, port string) bool {
+// isSelf reports whether a URL names one of the server's own listeners.
+func (s *Server) isSelf(ctx context.Context, target *url.URL) bool {
 	s.mu.Lock()
 	listeners := s.listeners
 	s.mu.Unlock()
 	for _, listener := range listeners {
-		if Reaches(ctx, host, port, listener) {
+		if Reaches(ctx, target, listener) {
 			return true
 		}
 	}

@@ -54,7 +54,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, target url.URL,
 	switch {
 	case defaultPorts[target.Scheme] == "" || target.Hostname() == "":
 		refuse(w, http.StatusBadRequest, "only http:// and https:// URLs with a host can be forwarded")
-	case s.isSelf(r.Context(), target.Hostname(), portOf(&target)):
+	case s.isSelf(r.Context(), &target):
 		refuseLoop(w, target.Host)
 	default:
 		s.handle(w, r.WithContext(r.Context()), &target, from)
@@ -72,7 +72,7 @@ func (s *Server) reverse(w http.ResponseWriter, r *http.Request, from *client) {
 		refuse(w, http.StatusForbidden, "the Host header %q names neither this machine's loopback nor the upstream", r.Host)
 		return
 	}
-	if s.isSelf(r.Context(), upstream.Hostname(), portOf(upstream)) {
+	if s.isSelf(r.Context(), upstream) {
 		refuseLoop(w, upstream.Host)
 		return
 	}
@@ -115,7 +115,7 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, from *client) {
 		refuse(w, http.StatusBadRequest, "CONNECT needs a host and a port, such as api.example.com:443")
 		return
 	}
-	if s.isSelf(r.Context(), host, port) {
+	if s.isSelf(r.Context(), r.URL) {
 		refuseLoop(w, r.URL.Host)
 		return
 	}
