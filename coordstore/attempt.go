@@ -1,0 +1,141 @@
+package coordstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// freshFor is how long a claim is relied on without being read again. It is
+// well inside what is left of a lease that is being kept alive.
+const freshFor = 2 * time.Second
+
+// Attempt is the right to send one call.
+type Attempt struct {
+	store   *Store
+	record  *Record
+	token   string
+	checked time.Time // when the claim was last known to stand
+}
+
+// Record returns the record as it was claimed.
+func (a *Attempt) Record() *Record { return a.record }
+
+// Confirm is the last check before a send. A process that was paused since its
+// claim may have been given up for dead, and its call resolved.
+func (a *Attempt) Confirm(ctx context.Context) error {
+	if time.Since(a.checked) < freshFor {
+		return nil
+	}
+	began := time.Now()
+	reply, err := a.store.read(ctx, clientv3.OpGet(callsPrefix+a.record.ID), clientv3.OpGet(ownersPrefix+a.record.Owner))
+	if err != nil {
+		return err
+	}
+	current, err := decodeRecord(found(reply, 0))
+	if err != nil {
+		return err
+	}
+	if current == nil || current.Status != Running || current.Attempt != a.token || found(reply, 1) == nil {
+		return fmt.Errorf("%w: the claim lapsed before the call was sent", ErrUnavailable)
+	}
+	a.checked = began
+	return nil
+}
+
+// Settle records how the attempt ended, trying for as long as the store is
+// open. The channel is closed once it is committed.
+func (a *Attempt) Settle(settlement Settlement) <-chan struct{} {
+	done := make(chan struct{})
+	a.store.background.start(func() {
+		defer close(done)
+		a.settle(settlement)
+	})
+	return done
+}
+
+func (a *Attempt) settle(settlement Settlement) {
+	s := a.store
+	c := s.settling(a.record.ID, settlement, func(r Record) (Record, error) { return settle(r, a.token, settlement) })
+	err := s.persist(func() error {
+		_, err := s.update(s.life, a.record, c)
+		return err
+	})
+	if err != nil {
+		s.log.Error("a call's outcome could not be recorded", "call", a.record.ID, "outcome", settlement.Outcome, "error", err)
+	}
+}
+
+// acquire commits a transaction that makes this process the owner of record.
+// The attempt token shows whether a failed compare was an earlier try's doing.
+func (s *Store) acquire(ctx context.Context, t txn, record *Record) (*Attempt, error) {
+	owner := ownersPrefix + record.Owner
+	t.when = append(t.when, clientv3.Compare(clientv3.CreateRevision(owner), ">", 0))
+	t.otherwise = []clientv3.Op{clientv3.OpGet(callsPrefix + record.ID), clientv3.OpGet(owner)}
+
+	began := time.Now()
+	reply, err := s.commit(ctx, t)
+	if err == nil {
+		return s.attemptOf(reply, record, began)
+	}
+	if errors.Is(err, ErrUnavailable) && !rejected(err) {
+		s.chase(t, record)
+	}
+	return nil, err
+}
+
+func (s *Store) attemptOf(reply *clientv3.TxnResponse, record *Record, began time.Time) (*Attempt, error) {
+	claimed := *record
+	attempt := &Attempt{store: s, record: &claimed, token: record.Attempt}
+	if reply.Succeeded {
+		claimed.Revision, attempt.checked = reply.Header.Revision, began
+		return attempt, nil
+	}
+	if found(reply, 1) == nil {
+		s.disown(record.Owner)
+	}
+	stored, err := decodeRecord(found(reply, 0))
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil || stored.Attempt != record.Attempt {
+		return nil, errOvertaken
+	}
+	attempt.record = stored
+	return attempt, nil
+}
+
+// chase repeats an unanswered claim until it is answered, because until then
+// the first try can still be committed. If it was, nothing was sent.
+func (s *Store) chase(t txn, record *Record) {
+	s.unanswered.Add(1)
+	s.background.start(func() {
+		defer s.unanswered.Add(-1)
+		var reply *clientv3.TxnResponse
+		err := s.persist(func() (err error) {
+			reply, err = s.commit(s.life, t)
+			return err
+		})
+		if err != nil {
+			return
+		}
+		if attempt, err := s.attemptOf(reply, record, time.Time{}); err == nil {
+			attempt.settle(Settlement{Outcome: adapters.Failed, At: time.Now(), Reason: "not sent: the store was slow to answer the claim"})
+		}
+	})
+}
+
+// persist repeats a step while the store is unavailable and still open.
+func (s *Store) persist(step func() error) error {
+	for {
+		err := step()
+		if !errors.Is(err, ErrUnavailable) || rejected(err) || !pause(s.life, 250*time.Millisecond) {
+			return err
+		}
+	}
+}

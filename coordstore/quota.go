@@ -1,0 +1,148 @@
+package coordstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// crowded is the share of the quota at which things are dropped early.
+	crowded = 0.8
+	// defaultQuota is assumed for etcd before 3.6, which does not report its own.
+	defaultQuota = 2 << 30
+)
+
+// Usage is how full the fullest member of the store is.
+type Usage struct {
+	InUse, Size, Quota int64
+}
+
+func (u Usage) crowded() bool { return float64(u.InUse) > crowded*float64(u.Quota) }
+
+// Usage asks the members that answer. It needs a login that may read etcd's status.
+func (s *Store) Usage(ctx context.Context) (Usage, error) {
+	var fullest Usage
+	var failure error
+	for _, endpoint := range s.client.Endpoints() {
+		try, cancel := context.WithTimeout(ctx, tryTimeout)
+		status, err := s.client.Status(try, endpoint)
+		cancel()
+		if err != nil {
+			failure = err
+		} else if status.DbSizeInUse >= fullest.InUse {
+			fullest = Usage{InUse: status.DbSizeInUse, Size: status.DbSize, Quota: status.DbSizeQuota}
+		}
+	}
+	if fullest.Size == 0 {
+		return fullest, fmt.Errorf("%w: %w", ErrUnavailable, failure)
+	}
+	if fullest.Quota <= 0 {
+		fullest.Quota = defaultQuota
+	}
+	return fullest, nil
+}
+
+// relieve makes room in a crowded store, dropping first what is missed least.
+// A record that still answers duplicates is never dropped: at worst it loses
+// its result, and they are told that the call is already done.
+func (s *Store) relieve(ctx context.Context) error {
+	usage, err := s.Usage(ctx)
+	if rejected(err) {
+		return nil
+	}
+	now, all := time.Now(), clientv3.GetPrefixRangeEnd(callsPrefix)
+	spent := func(r *Record) bool { return r.spent(now) }
+	remedies := []func() error{
+		func() error { return nil }, // history alone may be the cause
+		func() error { return s.dropBodies(ctx, usage, spent) },
+		func() error { return s.dropBodies(ctx, usage, func(r *Record) bool { return r.Status == Succeeded }) },
+		func() error { return s.sweepRecords(ctx, all, spent) },
+	}
+	for step := 0; err == nil && usage.crowded(); step++ {
+		if step == len(remedies) {
+			return errors.New("the store is nearly full of records that still count: raise its quota or shorten windows")
+		}
+		s.log.Warn("the store is nearly full, so old data is dropped early", "in_use", usage.InUse, "quota", usage.Quota)
+		if err = remedies[step](); err == nil {
+			usage, err = s.reclaim(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.disarm(ctx)
+}
+
+// dropBodies deletes the requests and results of the records chosen, oldest
+// first, until the store has room.
+func (s *Store) dropBodies(ctx context.Context, usage Usage, chosen func(*Record) bool) error {
+	var deletes []clientv3.Op
+	flush := func() (err error) {
+		if _, err = s.commit(ctx, txn{then: deletes}); err == nil {
+			usage, err = s.reclaim(ctx)
+		}
+		deletes = nil
+		return err
+	}
+	err := s.scanRecords(ctx, callsPrefix, clientv3.GetPrefixRangeEnd(callsPrefix), func(record *Record) (bool, error) {
+		if chosen(record) {
+			deletes = append(deletes, clientv3.OpDelete(requestsPrefix+record.ID), clientv3.OpDelete(resultsPrefix+record.ID))
+		}
+		if len(deletes) < maxOps {
+			return true, nil
+		}
+		err := flush()
+		return usage.crowded(), err
+	})
+	if err != nil || len(deletes) == 0 {
+		return err
+	}
+	return flush()
+}
+
+// reclaim compacts all history, and returns the usage after it.
+func (s *Store) reclaim(ctx context.Context) (Usage, error) {
+	reply, err := s.read(ctx, clientv3.OpGet(metaKey))
+	if err == nil {
+		err = s.compact(ctx, reply.Header.Revision)
+	}
+	if err != nil {
+		return Usage{}, err
+	}
+	return s.Usage(ctx)
+}
+
+// disarm lifts etcd's alarm for lack of space, which blocks all writes until
+// the members' files have been made smaller.
+func (s *Store) disarm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	list, err := s.client.AlarmList(ctx)
+	if err != nil {
+		return err
+	}
+	alarms := slices.DeleteFunc(list.Alarms, func(alarm *etcdserverpb.AlarmMember) bool {
+		return alarm.Alarm != etcdserverpb.AlarmType_NOSPACE
+	})
+	if len(alarms) == 0 {
+		return nil
+	}
+	for _, endpoint := range s.client.Endpoints() {
+		if _, err := s.client.Defragment(ctx, endpoint); err != nil {
+			return err
+		}
+	}
+	for _, alarm := range alarms {
+		if _, err := s.client.AlarmDisarm(ctx, (*clientv3.AlarmMember)(alarm)); err != nil {
+			return err
+		}
+	}
+	s.log.Info("the store has room again, and takes writes")
+	return nil
+}

@@ -1,0 +1,121 @@
+package coordstore
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// Status is what is known of an execution.
+type Status string
+
+// The values of task_status.
+const (
+	Running   Status = "running"
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	Unknown   Status = "unknown"
+)
+
+// CompensateStatus is how far an execution has been undone.
+type CompensateStatus string
+
+// The values of compensate_status.
+const (
+	CompensateNone    CompensateStatus = "none"
+	CompensatePending CompensateStatus = "pending"
+	CompensateRunning CompensateStatus = "running"
+	CompensateDone    CompensateStatus = "done"
+	CompensateFailed  CompensateStatus = "failed"
+)
+
+// Record is one execution of a guarded call. It is stored as this JSON, in the
+// clear, so it holds nothing from a body.
+type Record struct {
+	ID     string `json:"sub_task_id"`
+	Task   string `json:"global_task_id"`
+	Agent  string `json:"agent_id"`
+	Status Status `json:"task_status"`
+	// Result is stored with ok and status alone. The rest is sealed beside it.
+	Result     *adapters.Result `json:"self_execute_result"`
+	Compensate CompensateStatus `json:"compensate_status"`
+
+	Operation   string        `json:"operation"`
+	Protocol    string        `json:"protocol"`
+	Host        string        `json:"host"`
+	Route       string        `json:"route,omitempty"`
+	Declared    bool          `json:"declared,omitempty"`
+	Observed    bool          `json:"observed,omitempty"`
+	Effect      policy.Effect `json:"effect"`
+	Session     string        `json:"session,omitempty"`
+	Fingerprint string        `json:"fingerprint"`
+	Content     string        `json:"content,omitempty"` // as in policy.Identity
+	Account     string        `json:"account,omitempty"` // likewise
+	// Reason says why the status is what it is, where the result does not.
+	Reason string `json:"reason,omitempty"`
+
+	// Key is the idempotency key that the upstream was sent, and KeyTTL how
+	// long after CreatedAt the upstream honours it.
+	Key    string        `json:"upstream_key,omitempty"`
+	KeyTTL time.Duration `json:"upstream_key_ttl_ns,omitempty"`
+
+	CreatedAt time.Time `json:"created_at"`
+	// Deadline is when the send is over at the latest, whatever became of its
+	// owner. A settle brings it forward to when the send really ended.
+	Deadline  time.Time `json:"deadline"`
+	SettledAt time.Time `json:"settled_at,omitzero"`
+	// ExpiresAt is the end of the window. Zero means that none is set.
+	ExpiresAt time.Time     `json:"expires_at,omitzero"`
+	Window    time.Duration `json:"window_ns,omitempty"`
+	Retention time.Duration `json:"retention_ns"`
+
+	// Owner is the process that sends the call. A running call with none waits
+	// on work that the upstream has taken on.
+	Owner string `json:"owner,omitempty"`
+	// Attempt is the token of the send whose owner has yet to settle it.
+	Attempt string `json:"attempt,omitempty"`
+	// Resends counts the times that a duplicate took the call over.
+	Resends int `json:"resends,omitempty"`
+	// Undelivered says that the caller had hung up before the result came.
+	Undelivered bool `json:"undelivered,omitempty"`
+
+	// Released records answer no duplicate.
+	Released bool     `json:"released,omitempty"`
+	Undoes   string   `json:"undoes,omitempty"`
+	UndoneBy string   `json:"undone_by,omitempty"`
+	Handles  []string `json:"handles,omitempty"`
+	// Audit lists what was decided about the call other than by its reply.
+	Audit []Ruling `json:"audit,omitempty"`
+
+	Format int `json:"format"`
+	// Revision is the ModRevision that the record was read at.
+	Revision int64 `json:"-"`
+}
+
+// Ruling is a decision about a record, and who made it.
+type Ruling struct {
+	Action string    `json:"action"`
+	By     string    `json:"by"`
+	Note   string    `json:"note,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// decodeRecord returns nil for an absent key.
+func decodeRecord(kv *mvccpb.KeyValue) (*Record, error) {
+	if kv == nil {
+		return nil, nil
+	}
+	record := &Record{Revision: kv.ModRevision}
+	if err := json.Unmarshal(kv.Value, record); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", kv.Key, err)
+	}
+	if record.Format > format {
+		return nil, ErrNewerFormat
+	}
+	return record, nil
+}

@@ -1,0 +1,156 @@
+package coordstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// turn elects the sweeper: whoever replaces it once it is due has the next
+// round. It needs no lease, so it also works for processes that live a moment.
+// Two rounds that overlap do no harm, since every delete compares.
+type turn struct {
+	Format int       `json:"format"`
+	Due    time.Time `json:"due"`
+
+	revision int64
+}
+
+// Maintain takes this process's share in sweeping and compacting, until ctx
+// ends. Records younger than retention are not looked at.
+func (s *Store) Maintain(ctx context.Context, retention func() time.Duration) {
+	for delay := 500 * time.Millisecond; pause(ctx, delay); {
+		interval := min(max(retention()/4, time.Second), time.Minute)
+		due, err := s.round(ctx, retention(), interval)
+		if err != nil && ctx.Err() == nil {
+			s.log.Warn("the ledger was not swept", "error", err)
+		}
+		if delay = min(time.Until(due), interval); delay <= 0 {
+			delay = interval
+		}
+	}
+}
+
+// round sweeps if this process wins the turn, and returns when the next is due.
+func (s *Store) round(ctx context.Context, retention, interval time.Duration) (time.Time, error) {
+	last, err := s.lastTurn(ctx)
+	if err != nil || time.Now().Before(last.Due) {
+		return last.Due, err
+	}
+	began := time.Now()
+	mine, err := s.takeTurn(ctx, last, began.Add(interval))
+	// A full store takes no write, and needs its sweep all the more.
+	if errors.Is(err, errOvertaken) {
+		return mine.Due, nil
+	} else if err != nil && !errors.Is(err, rpctypes.ErrNoSpace) {
+		return mine.Due, err
+	}
+
+	err = errors.Join(s.sweep(ctx, began, retention), s.compact(ctx, last.revision), s.relieve(ctx))
+	if rest := 10 * time.Since(began); rest > interval {
+		mine, _ = s.takeTurn(ctx, mine, time.Now().Add(min(rest, 10*interval))) // or the next round comes early
+	}
+	return mine.Due, err
+}
+
+func (s *Store) lastTurn(ctx context.Context) (last turn, err error) {
+	reply, err := s.read(ctx, clientv3.OpGet(sweeperKey))
+	if err != nil || found(reply, 0) == nil {
+		return last, err
+	}
+	last.revision = found(reply, 0).ModRevision
+	return last, json.Unmarshal(found(reply, 0).Value, &last)
+}
+
+func (s *Store) takeTurn(ctx context.Context, last turn, due time.Time) (turn, error) {
+	next := turn{Format: format, Due: due}
+	reply, err := s.commit(ctx, txn{when: []clientv3.Cmp{at(sweeperKey, last.revision)}, then: []clientv3.Op{putJSON(sweeperKey, next)}})
+	if err != nil {
+		return next, err
+	}
+	if !reply.Succeeded {
+		return next, errOvertaken
+	}
+	next.revision = reply.Header.Revision
+	return next, nil
+}
+
+// sweep deletes all that has outlived its retention.
+func (s *Store) sweep(ctx context.Context, now time.Time, retention time.Duration) error {
+	horizon := idAt(now.Add(-retention))
+	strays := eventsPrefix + noCall + "/"
+	_, err := s.commit(ctx, txn{then: []clientv3.Op{clientv3.OpDelete(strays, clientv3.WithRange(strays+horizon))}})
+	return errors.Join(err,
+		s.sweepRecords(ctx, callsPrefix+horizon, func(r *Record) bool { return r.spent(now.Add(-r.Retention)) }),
+	)
+}
+
+// spent reports whether the record had nothing left to say at that time.
+func (r *Record) spent(then time.Time) bool {
+	if r.Observed && r.Status != Running {
+		return then.After(r.SettledAt.Add(r.Window))
+	}
+	return (r.Status == Succeeded || r.Status == Failed) && r.expired(then)
+}
+
+// sweepRecords deletes the records before end that are spent, with all that
+// hangs on them.
+func (s *Store) sweepRecords(ctx context.Context, end string, spent func(*Record) bool) error {
+	// A nested transaction's operations count against what its parent leaves.
+	const batchSize = maxOps / 2
+	var batch []clientv3.Op
+	flush := func() (err error) {
+		if len(batch) > 0 {
+			_, err = s.commit(ctx, txn{then: batch})
+			batch = nil
+		}
+		return err
+	}
+	err := s.scanRecords(ctx, callsPrefix, end, func(record *Record) (bool, error) {
+		if spent(record) {
+			batch = append(batch, removal(record))
+		}
+		if len(batch) < batchSize {
+			return true, nil
+		}
+		return true, flush()
+	})
+	return errors.Join(err, flush())
+}
+
+// removal deletes a record if it is unchanged, and the keys that still name it.
+func removal(record *Record) clientv3.Op {
+	deletes := []clientv3.Op{
+		clientv3.OpDelete(callsPrefix + record.ID),
+		clientv3.OpDelete(requestsPrefix + record.ID),
+		clientv3.OpDelete(resultsPrefix + record.ID),
+		clientv3.OpDelete(eventsPrefix+record.ID+"/", clientv3.WithPrefix()),
+		deleteIfNaming(latestKey(record), record.ID),
+	}
+	for _, handle := range record.Handles {
+		deletes = append(deletes, deleteIfNaming(handlesPrefix+handle, record.ID))
+	}
+	return clientv3.OpTxn([]clientv3.Cmp{at(callsPrefix+record.ID, record.Revision)}, deletes, nil)
+}
+
+func deleteIfNaming(key, id string) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.Value(key), "=", id)}, []clientv3.Op{clientv3.OpDelete(key)}, nil)
+}
+
+// compact drops history before a revision, and returns once its pages are free.
+func (s *Store) compact(ctx context.Context, revision int64) error {
+	if revision == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_, err := s.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
+	if errors.Is(err, rpctypes.ErrCompacted) || rejected(err) {
+		return nil // the cluster's own compaction was first, or is the only one allowed
+	}
+	return err
+}

@@ -1,0 +1,175 @@
+package coordstore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// This file is the record's state machine. Each transition takes a record by
+// value and returns the next one, errNoChange, or an ErrWrongStatus.
+
+// ErrWrongStatus means that a record's status does not allow what was asked.
+var ErrWrongStatus = errors.New("wrong status")
+
+// errNoChange says that a transition has nothing to write.
+var errNoChange = errors.New("no change")
+
+// Settlement is how an attempt ended.
+type Settlement struct {
+	Outcome adapters.Outcome
+	// At is when the outcome was known, which is before any caller is told.
+	At time.Time
+	// Response is nil if there was no reply. It holds no credential.
+	Response *adapters.Response
+	// Limit is how large the response may be, compressed, to be kept whole.
+	Limit       int64
+	Reason      string
+	Undelivered bool
+	// Handles are what later calls will find this execution by.
+	Handles []string
+}
+
+// settle records what the owner of an attempt saw. The owner may be late: a
+// real reply outranks what others concluded while it was away.
+func settle(r Record, attempt string, s Settlement) (Record, error) {
+	done := s.Outcome == adapters.Succeeded
+	switch own := r.Attempt == attempt; {
+	case !own && (!done || r.Status == Succeeded):
+		// Another send has been made since, so only a success is news.
+		return r, errNoChange
+	case own && s.Outcome == adapters.Unknown && len(r.Audit) > 0 && (r.Status == Succeeded || r.Status == Failed):
+		return r, errNoChange
+	case own && s.Outcome == adapters.Failed && r.Resends > 0:
+		// That a resend was refused says nothing about the first send.
+		s.Outcome, s.Response = adapters.Unknown, nil
+	}
+
+	r.Owner, r.Attempt, r.Undelivered = "", "", done && s.Undelivered
+	if s.Outcome != adapters.Pending {
+		r.Deadline = s.At
+	}
+	return conclude(r, s), nil
+}
+
+// conclude gives the record an outcome, and starts its window.
+func conclude(r Record, s Settlement) Record {
+	r.Reason = s.Reason
+	for _, handle := range s.Handles {
+		if !slices.Contains(r.Handles, handle) {
+			r.Handles = append(slices.Clip(r.Handles), handle)
+		}
+	}
+	if s.Response != nil {
+		r.Result = &adapters.Result{OK: s.Response.Result.OK, Status: s.Response.Result.Status}
+	}
+	if s.Outcome == adapters.Pending {
+		r.Status, r.SettledAt, r.ExpiresAt = Running, time.Time{}, time.Time{}
+		return r
+	}
+
+	r.Status, r.SettledAt = Status(s.Outcome), s.At
+	switch {
+	case r.Status == Failed || r.Released:
+		r.ExpiresAt = s.At
+	case r.Window > 0:
+		r.ExpiresAt = s.At.Add(r.Window)
+	default:
+		r.ExpiresAt = time.Time{}
+	}
+	return r
+}
+
+// abandon is what becomes of a running call that nobody will settle. The
+// attempt stays, since its owner may be only paused.
+func abandon(r Record, now time.Time) (Record, error) {
+	if r.Status != Running {
+		return r, errNoChange
+	}
+	reason := "its sidecar was lost before the reply was recorded"
+	if r.Owner == "" {
+		reason = "the upstream took the work on, and its end was not seen"
+	}
+	r.Owner = ""
+	return conclude(r, Settlement{Outcome: adapters.Unknown, At: now, Reason: reason}), nil
+}
+
+// resume hands an unknown call to a new owner, to be sent again under its key.
+func resume(r Record, owner, attempt string, deadline time.Time) (Record, error) {
+	if r.Status != Unknown {
+		return r, fmt.Errorf("%w: call %s is %s", ErrWrongStatus, r.ID, r.Status)
+	}
+	r.Status, r.Owner, r.Attempt, r.Deadline = Running, owner, attempt, deadline
+	r.Resends++
+	r.SettledAt, r.ExpiresAt, r.Reason = time.Time{}, time.Time{}, ""
+	return r, nil
+}
+
+// advance takes in news of work that the upstream went on with.
+func advance(r Record, s Settlement) (Record, error) {
+	if r.Status == Failed || r.Owner != "" || s.Outcome == adapters.Pending {
+		return r, errNoChange
+	}
+	if r.Status == Succeeded && s.Outcome != adapters.Failed {
+		s.Outcome, s.At = adapters.Succeeded, r.SettledAt
+	}
+	return conclude(r, s), nil
+}
+
+// resolve settles an unknown call on someone's word.
+func resolve(r Record, s Settlement, ruling Ruling) (Record, error) {
+	if r.Status != Unknown {
+		return r, fmt.Errorf("%w: call %s is %s, and only an unknown call can be resolved", ErrWrongStatus, r.ID, r.Status)
+	}
+	if s.Outcome != adapters.Succeeded && s.Outcome != adapters.Failed {
+		return r, fmt.Errorf("a call is resolved as succeeded or failed, not as %q", s.Outcome)
+	}
+	r.Audit = append(slices.Clip(r.Audit), ruling)
+	return conclude(r, s), nil
+}
+
+// release lets a settled call execute again.
+func release(r Record, ruling Ruling) (Record, error) {
+	switch {
+	case r.Released:
+		return r, errNoChange
+	case r.Status == Running:
+		return r, fmt.Errorf("%w: call %s is still running", ErrWrongStatus, r.ID)
+	case r.Status == Unknown:
+		return r, fmt.Errorf("%w: call %s is unknown, and must be resolved instead", ErrWrongStatus, r.ID)
+	}
+	r.Released, r.ExpiresAt = true, ruling.At
+	r.Audit = append(slices.Clip(r.Audit), ruling)
+	return r, nil
+}
+
+// undo records that another call has reversed this one.
+func undo(r Record, by string, now time.Time) (Record, error) {
+	if r.UndoneBy != "" || r.Status == Failed {
+		return r, errNoChange
+	}
+	r.Released, r.ExpiresAt, r.UndoneBy, r.Compensate = true, now, by, CompensateDone
+	return r, nil
+}
+
+// outdate releases an undo whose original is about to execute again. One whose
+// outcome is open is left, since it may still land.
+func outdate(r Record, now time.Time) (Record, error) {
+	if r.Released || r.Status != Succeeded {
+		return r, errNoChange
+	}
+	r.Released, r.ExpiresAt = true, now
+	return r, nil
+}
+
+// collect records that a caller has now been given the result.
+func collect(r Record) (Record, error) {
+	if !r.Undelivered {
+		return r, errNoChange
+	}
+	r.Undelivered = false
+	return r, nil
+}
