@@ -1,0 +1,94 @@
+package pipeline
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+// trustedLength is how much memory a caller's Content-Length alone can reserve.
+const trustedLength = 1 << 20
+
+// errIncomplete means that the caller did not send all of its request.
+var errIncomplete = errors.New("the request's body broke off")
+
+// holdBody returns the request with its body in memory. One past the parse
+// limit stays in r, to be read from its start.
+func holdBody(r *http.Request, head *adapters.Request) (*adapters.Request, error) {
+	request := &adapters.Request{
+		Method: head.Method, URL: head.URL, Host: head.Host, Header: head.Header,
+		HTTP2: head.HTTP2, Limits: head.Limits, State: adapters.Oversize,
+	}
+	limit := head.Limits.Parse
+	if r.ContentLength > limit {
+		return request, nil
+	}
+
+	held := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trustedLength)+bytes.MinRead))
+	if _, err := held.ReadFrom(io.LimitReader(r.Body, limit+1)); err != nil {
+		return nil, fmt.Errorf("%w: %w", errIncomplete, err)
+	}
+	if int64(held.Len()) > limit {
+		r.Body = readCloser{io.MultiReader(held, r.Body), r.Body}
+	} else {
+		request.State, request.Body, request.Trailer = adapters.Held, held.Bytes(), r.Trailer
+	}
+	return request, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// holdAll makes sure that a guarded call's whole body is at hand, on disk if it
+// is too large for memory, or refuses it.
+func (x *exchange) holdAll() error {
+	request, limit := x.call.Request, x.policy.Limits().Request
+	size := max(x.r.ContentLength, int64(len(request.Body)))
+	if request.State == adapters.Oversize && size <= limit {
+		spool, err := x.spool(io.LimitReader(x.r.Body, limit+1))
+		if err != nil {
+			return err
+		}
+		request.Spool, request.Trailer, size = spool, x.r.Trailer, spool.Size
+	}
+	if size > limit {
+		return adapters.Refuse(adapters.TooLarge,
+			"The call was not sent: its body is larger than the %d bytes that a guarded call may have. Send less in one call.", limit)
+	}
+	return nil
+}
+
+func (x *exchange) spool(body io.Reader) (*adapters.Spool, error) {
+	file, err := os.CreateTemp("", "semel-body-")
+	if err != nil {
+		return nil, noRoom(err)
+	}
+	// Where an open file can be removed, not even a crash leaves it behind.
+	removed := os.Remove(file.Name()) == nil
+	x.later(func() {
+		if _ = file.Close(); !removed {
+			_ = os.Remove(file.Name())
+		}
+	})
+
+	digest := sha256.New()
+	size, err := io.Copy(io.MultiWriter(file, digest), body)
+	if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
+		return nil, noRoom(err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", errIncomplete, err)
+	}
+	return &adapters.Spool{Data: file, Size: size, Digest: [sha256.Size]byte(digest.Sum(nil))}, nil
+}
+
+func noRoom(err error) error {
+	return adapters.Refuse(adapters.TooLarge, "The call was not sent: its body could not be kept on disk (%v). Send less in one call.", err)
+}

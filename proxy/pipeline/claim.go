@@ -1,0 +1,90 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// fingerprint finds what identifies a guarded call.
+func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
+	adapters.TraceOf(ctx).Guarded()
+	if err := x.holdAll(); err != nil {
+		return err
+	}
+	x.identity, err = x.plan.Identify(p.store.FingerprintKey())
+	return err
+}
+
+// claim asks the ledger whether the call executes, and does what can be done
+// about an answer that is not yet final.
+func (p *Pipeline) claim(ctx context.Context, x *exchange) (coordstore.Verdict, error) {
+	intent := p.intent(x)
+	intent.OnWait = adapters.TraceOf(ctx).Waiting
+	verdict, err := p.store.Claim(ctx, intent)
+
+	if err == nil && verdict.Action == coordstore.Holding {
+		// The holder's other content is a call of its own, under the same hold.
+		intent.Record.Fingerprint = x.identity.Content + "." + verdict.Record.ID
+		intent.Record.Effect, intent.Record.Window = policy.Inflight, x.plan.Timeout
+		verdict, err = p.store.Claim(ctx, intent)
+	}
+	if err == nil && verdict.Action == coordstore.Doubt && p.dispel(ctx, x, verdict.Record) {
+		verdict, err = p.store.Claim(ctx, intent)
+	}
+	return verdict, err
+}
+
+// dispel tries to learn what became of an unknown call, and reports whether the
+// ledger is worth asking again.
+func (p *Pipeline) dispel(ctx context.Context, x *exchange, unknown *coordstore.Record) bool {
+	return p.resend(ctx, x, unknown)
+}
+
+// intent describes the call to the ledger.
+func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
+	plan := x.plan
+	key := plan.CallerKey()
+	return &coordstore.Intent{
+		Record: coordstore.Record{
+			Task: plan.Task, Agent: plan.Agent, Session: plan.Session,
+			Operation: plan.Operation, Protocol: x.call.Protocol, Host: x.call.Host,
+			Route: plan.Route, Declared: plan.Declared, Effect: plan.Effect,
+			Fingerprint: x.identity.Fingerprint, Content: x.identity.Content, Account: x.identity.Account,
+			Key: key, KeyTTL: plan.KeyTTL,
+			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
+		},
+		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
+		AttachKey: key == "" && canCarryKey(plan),
+		Undoes:    x.identity.Undoes,
+		Wait:      plan.Wait,
+		Timeout:   plan.Timeout,
+	}
+}
+
+// canCarryKey is settled before the claim, since a record that names a key
+// permits a resend.
+func canCarryKey(plan *policy.Plan) bool {
+	edit, ok := plan.KeyEdit("0")
+	if ok && edit.Body != nil {
+		_, err := plan.Call.Codec.Edit(edit)
+		return err == nil
+	}
+	return ok
+}
+
+func storedRequest(plan *policy.Plan, limit int64) *coordstore.Request {
+	redacted, whole := plan.Redact()
+	_, size := plan.Call.Request.Open()
+	digest := plan.Call.Request.Digest()
+	stored := &coordstore.Request{
+		Method: redacted.Method, URL: redacted.URL.String(), Host: redacted.Host, Header: redacted.Header,
+		HTTP2: redacted.HTTP2, Size: size, Digest: digest[:],
+	}
+	if redacted.State == adapters.Held && int64(len(redacted.Body)) <= limit {
+		stored.Body, stored.Exact = redacted.Body, whole
+	}
+	return stored
+}

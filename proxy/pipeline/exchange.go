@@ -1,0 +1,62 @@
+package pipeline
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// exchange is one request on its way, and all that has been learnt about it.
+type exchange struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	caller  *adapters.Caller
+	arrived time.Time
+	policy  *policy.Policy
+
+	// plan holds the call as it came, and call is the call as it will be sent.
+	plan     *policy.Plan
+	call     *adapters.Call
+	identity policy.Identity
+
+	// What became of it, for the reply and the report.
+	mark     adapters.Mark
+	record   string
+	code     adapters.Code
+	outcome  adapters.Outcome
+	upstream time.Duration
+	failure  error
+
+	cleanups []func()
+}
+
+func newExchange(w http.ResponseWriter, r *http.Request, current *policy.Policy) *exchange {
+	return &exchange{w: w, r: r, caller: adapters.NewCaller(w), arrived: time.Now(), policy: current}
+}
+
+// edit makes a change that a rule needs to the call that will be sent.
+func (x *exchange) edit(edit adapters.Edit) error {
+	edited, err := x.call.Codec.Edit(edit)
+	if err == nil {
+		x.call = edited
+	}
+	return err
+}
+
+// marked says how the call is answered, and by which record.
+func (x *exchange) marked(mark adapters.Mark, record string) {
+	x.mark, x.record = mark, record
+	x.caller.Mark(mark, record)
+}
+
+// later runs cleanup once the reply is over.
+func (x *exchange) later(cleanup func()) { x.cleanups = append(x.cleanups, cleanup) }
+
+func (x *exchange) close() {
+	for _, cleanup := range slices.Backward(x.cleanups) {
+		cleanup()
+	}
+}

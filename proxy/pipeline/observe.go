@@ -1,0 +1,115 @@
+package pipeline
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+)
+
+// observe streams a call through untouched, and only afterwards asks the ledger
+// what would have become of it.
+func (p *Pipeline) observe(x *exchange) error {
+	if x.call.Request.State != adapters.Held {
+		return p.pass(x) // holding so large a body would delay it
+	}
+	var reply *overheard
+	defer func() { p.recordObserved(x, reply) }() // also after a reply that broke off
+	return p.relay(x, func(response *http.Response) {
+		reply = overhear(response, x.policy.Limits().Parse)
+		if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
+			watcher.Watch(response, p.progress(x))
+		}
+	})
+}
+
+func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
+	var err error
+	if x.identity, err = x.plan.Identify(p.store.FingerprintKey()); err != nil {
+		if refusal, ok := errors.AsType[*adapters.Refusal](err); ok {
+			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
+		}
+		return
+	}
+
+	outcome, at := adapters.Unknown, time.Now()
+	var answer *adapters.Answer
+	if reply != nil {
+		if answer, err = x.call.Codec.Read(reply.again(), adapters.NewCaller(nil)); err == nil {
+			outcome, at = x.plan.Outcome(answer), reply.heard
+			answer.Result.OK, answer.Partial = outcome == adapters.Succeeded, answer.Partial || reply.overflowed
+		}
+	} else if errors.Is(x.failure, adapters.ErrUnsent) {
+		outcome = adapters.Failed
+	}
+	settlement := p.settlement(x, outcome, answer)
+	settlement.At = at
+
+	p.store.Observe(p.intent(x), settlement, func(verdict coordstore.Verdict) {
+		if verdict.Action == coordstore.Replay {
+			p.wouldHave(x, adapters.Replayed, verdict.Record.ID, "")
+		} else if refusal := refusalOf(verdict); refusal != nil {
+			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
+		}
+	})
+}
+
+func (p *Pipeline) wouldHave(x *exchange, mark adapters.Mark, record string, code adapters.Code) {
+	event := x.event()
+	event.Mark, event.Call, event.Code, event.Observed = mark, record, code, true
+	p.store.Note(event)
+	p.config.Log.Info("a call would have been "+string(mark), "operation", event.Operation, "call", record, "code", code)
+}
+
+// overheard is a reply's body that keeps a copy of itself as it is relayed.
+type overheard struct {
+	io.ReadCloser
+	response *http.Response
+	header   http.Header
+	limit    int64
+
+	kept       bytes.Buffer
+	heard      time.Time // when the last part came, which is before the caller had it
+	overflowed bool
+	ended      bool
+}
+
+func overhear(response *http.Response, limit int64) *overheard {
+	body := &overheard{ReadCloser: response.Body, response: response, header: response.Header.Clone(), limit: limit, heard: time.Now()}
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		response.Body = body
+	}
+	return body
+}
+
+func (o *overheard) Read(into []byte) (int, error) {
+	n, err := o.ReadCloser.Read(into)
+	if n > 0 {
+		o.heard = time.Now()
+	}
+	if o.overflowed = o.overflowed || int64(o.kept.Len()+n) > o.limit; o.overflowed {
+		o.kept = bytes.Buffer{}
+	} else {
+		o.kept.Write(into[:n])
+	}
+	o.ended = errors.Is(err, io.EOF)
+	return n, err
+}
+
+// again returns the response as far as it was heard.
+func (o *overheard) again() *http.Response {
+	response := *o.response
+	response.Header, response.Body = o.header, io.NopCloser(&o.kept)
+	if !o.ended {
+		response.Body = io.NopCloser(io.MultiReader(&o.kept, cutShort{}))
+	}
+	return &response
+}
+
+type cutShort struct{}
+
+func (cutShort) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }

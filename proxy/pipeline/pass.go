@@ -1,0 +1,45 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// pass streams a call through unguarded.
+func (p *Pipeline) pass(x *exchange) error {
+	if x.plan.Task != "" && !x.plan.Observe {
+		_ = x.edit(adapters.Edit{Task: x.plan.Task}) // a call that cannot carry baggage goes without
+	}
+	var inspect func(*http.Response)
+	if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
+		inspect = func(response *http.Response) { watcher.Watch(response, p.progress(x)) }
+	}
+	return p.relay(x, inspect)
+}
+
+func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
+	err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, inspect)
+	if err == nil {
+		return nil
+	}
+	x.failure = err
+	if errors.Is(err, adapters.ErrUnsent) || x.r.Method == http.MethodGet || x.r.Method == http.MethodHead {
+		return unreachable(err)
+	}
+	return adapters.Refuse(adapters.UpstreamUnreachable,
+		"The upstream gave no reply (%v). It may have received the call, so repeat it only if that is harmless.", err)
+}
+
+// withoutStore deals with a guarded call that the ledger could not decide on.
+func (p *Pipeline) withoutStore(ctx context.Context, x *exchange, err error) error {
+	if ctx.Err() == nil && x.plan.PassOnStoreError && errors.Is(err, coordstore.ErrUnavailable) {
+		p.config.Log.Warn("a call passes unguarded", "operation", x.plan.Operation, "error", err)
+		return p.pass(x)
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+// Package pipeline takes a captured request through Semel: decode, route,
+// fingerprint, claim, one send, settle, reply.
+//
+// [Pipeline] is an [http.Handler] for requests whose URL is absolute. Its
+// handle method is the whole way of a call, and each step has a file. A step
+// that cannot go on returns an [adapters.Refusal], which reaches the caller in
+// its own protocol. Call [Pipeline.Drain] before closing the store, since a
+// send outlives a caller that hangs up.
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// Config is what a pipeline is made of. Only Report may be nil.
+type Config struct {
+	// Adapters are asked in order. The last must accept every request.
+	Adapters []adapters.Adapter
+	// Policy returns the policy in force. One request sees one policy.
+	Policy    func() *policy.Policy
+	Store     *coordstore.Store
+	Transport http.RoundTripper
+	// Caller is who this sidecar stands beside.
+	Caller policy.Caller
+	Log    *slog.Logger
+	// Report is told of each request as it ends. It must not block.
+	Report func(Decision)
+}
+
+// Pipeline guards the calls of one agent. It is safe for concurrent use.
+type Pipeline struct {
+	config    Config
+	store     *coordstore.Store
+	transport http.RoundTripper // with the adapters' wrappers
+	handler   http.Handler      // likewise
+	sending   atomic.Int64      // attempts that are not yet handed to the store
+}
+
+// New returns a pipeline.
+func New(config Config) *Pipeline {
+	p := &Pipeline{config: config, store: config.Store, transport: config.Transport}
+	p.handler = http.HandlerFunc(p.serve)
+	for _, adapter := range slices.Backward(config.Adapters) {
+		if wrapper, ok := adapter.(adapters.Wrapper); ok {
+			p.handler, p.transport = wrapper.WrapHandler(p.handler), wrapper.WrapTransport(p.transport)
+		}
+	}
+	return p
+}
+
+// ServeHTTP sends r where its URL says, with r.Host as its Host header.
+func (p *Pipeline) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler.ServeHTTP(w, r) }
+
+func (p *Pipeline) serve(w http.ResponseWriter, r *http.Request) {
+	x := newExchange(w, r, p.config.Policy())
+	defer x.close()
+	defer p.report(x)
+	if err := p.handle(r.Context(), x); err != nil {
+		p.refuse(x, err)
+	}
+	if x.caller.Aborted() {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// handle is a call's way.
+func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
+	if err := p.route(x); err != nil {
+		return err
+	}
+	if x.plan.Effect == policy.None {
+		return p.pass(x)
+	}
+	if x.plan.Observe {
+		return p.observe(x)
+	}
+	if err := p.fingerprint(ctx, x); err != nil {
+		return err
+	}
+	verdict, err := p.claim(ctx, x)
+	if err != nil {
+		return p.withoutStore(ctx, x, err)
+	}
+	if verdict.Action != coordstore.Execute {
+		return p.answerDuplicate(x, verdict)
+	}
+	sent := p.execute(ctx, x, verdict.Attempt)
+	return p.reply(x, sent)
+}
+
+// Drain waits until every call that was sent has its outcome in the ledger.
+func (p *Pipeline) Drain(ctx context.Context) error {
+	for p.sending.Load() > 0 {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%d calls are still running: %w", p.sending.Load(), ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return p.store.Flush(ctx)
+}

@@ -1,0 +1,38 @@
+package pipeline
+
+import (
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+)
+
+const whenUnknown = "Do not reword the call to force it through. Look up whether the effect exists, or tell the user that it needs checking."
+
+// refusalOf returns the refusal that a verdict calls for, or nil.
+func refusalOf(verdict coordstore.Verdict) *adapters.Refusal {
+	prior := verdict.Record
+	switch verdict.Action {
+	case coordstore.Wait:
+		return adapters.Refuse(adapters.InProgress,
+			"An equal call is still running, so this one was not sent. Send the same call again later to get its result.").
+			About(prior.ID)
+	case coordstore.Doubt:
+		return adapters.Refuse(adapters.OutcomeUnknown,
+			"An equal call was sent earlier and may or may not have taken effect, so this one was not sent. %s "+
+				"An operator can settle it with: semel calls resolve %s", whenUnknown, prior.ID).
+			About(prior.ID)
+	case coordstore.Taken:
+		return adapters.Refuse(adapters.AlreadyClaimed,
+			"Another agent has claimed this, so the call was not sent. Leave the work to that agent, and go on with something else.").
+			About(prior.ID).With("holder", prior.Agent)
+	case coordstore.Reused:
+		return adapters.Refuse(adapters.KeyReused,
+			"This idempotency key was used before for a different request, so the call was not sent. Use a new key for a new request.").
+			About(prior.ID)
+	default:
+		return nil
+	}
+}
+
+func unreachable(cause error) *adapters.Refusal {
+	return adapters.Refuse(adapters.UpstreamUnreachable, "The upstream could not be reached (%v). It is safe to try again.", cause)
+}

@@ -1,0 +1,82 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// reply gives a first caller what was held back for the settle.
+func (p *Pipeline) reply(x *exchange, sent *upstream.Sent) error {
+	if sent.Answer == nil {
+		return noReply(x, sent)
+	}
+	// An envelope is made as a replay is. Where none can be, the reply goes as it came.
+	if !x.plan.Envelope || !x.call.Codec.Replay(x.caller, sent.Answer.Response, p.delivery(x)) {
+		sent.Answer.Finish(p.delivery(x))
+	}
+	return nil
+}
+
+func noReply(x *exchange, sent *upstream.Sent) error {
+	if reason, ok := errors.AsType[withheld](sent.Err); ok {
+		return reason.error
+	}
+	if sent.Outcome == adapters.Failed {
+		return unreachable(sent.Err).About(x.record)
+	}
+	refusal := adapters.Refuse(adapters.OutcomeUnknown,
+		"The call was sent, but no whole reply came (%v), so it may or may not have taken effect. %s", sent.Err, whenUnknown)
+	refusal.Status = http.StatusBadGateway
+	return refusal.About(x.record)
+}
+
+// answerDuplicate answers a call that does not execute.
+func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) error {
+	if refusal := refusalOf(verdict); refusal != nil {
+		return refusal
+	}
+	x.marked(adapters.Replayed, verdict.Record.ID)
+	if !x.call.Codec.Replay(x.caller, verdict.Response, p.delivery(x)) {
+		return adapters.Refuse(adapters.AlreadyDone,
+			"An equal call has already succeeded, so this one was not sent. Its reply cannot be given again in full. "+
+				"Treat the action as done, and do not repeat it.").
+			About(verdict.Record.ID).With("result", verdict.Response.Result)
+	}
+	p.store.Note(x.event())
+	return nil
+}
+
+func (p *Pipeline) delivery(x *exchange) adapters.Delivery {
+	return adapters.Delivery{Mark: x.mark, Call: x.record, Envelope: x.plan.Envelope, Report: p.progress(x)}
+}
+
+// refuse answers in the upstream's place. An error that is no refusal comes
+// from the caller or from the store.
+func (p *Pipeline) refuse(x *exchange, err error) {
+	refusal, ok := errors.AsType[*adapters.Refusal](err)
+	gone := errors.Is(x.r.Context().Err(), context.Canceled)
+	switch {
+	case errors.Is(err, errIncomplete), !ok && gone:
+		x.failure = err
+		x.caller.Abort()
+		return
+	case !ok:
+		x.failure = err
+		refusal = adapters.Refuse(adapters.StoreUnavailable,
+			"The call was not sent, because Semel cannot tell now whether it is a duplicate. It is safe to try again shortly.")
+	}
+
+	x.code = refusal.Code
+	x.marked(adapters.Refused, refusal.Call)
+	x.call.Codec.Refuse(x.caller, refusal)
+	if ok && refusal.Code != adapters.UpstreamUnreachable {
+		event := x.event()
+		event.Detail = refusal.Detail
+		p.store.Note(event)
+	}
+}
