@@ -98,7 +98,7 @@ func (s send) Watch(response *http.Response, report func(adapters.Progress)) {
 	}
 }
 
-// watchTask reports a task that has come to rest before its caller hears of it.
+// watchTask reports a task that has come to rest.
 func (b binding) watchTask(response *http.Response, report func(adapters.Progress), limit int64) {
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return

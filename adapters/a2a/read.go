@@ -86,8 +86,7 @@ func (s send) Read(response *http.Response, caller *adapters.Caller) (*adapters.
 }
 
 // readStream answers at the first word of a task, so that a duplicate can have
-// its id while the work goes on. Finish follows the rest, whether or not the
-// caller still listens.
+// its id while the work goes on. Finish follows the rest.
 func (s send) readStream(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
 	if err := wire.Uncompress(response); err != nil {
 		return nil, err
@@ -110,7 +109,7 @@ func (s send) readStream(response *http.Response, caller *adapters.Caller) (*ada
 	answer.Finish = func(delivery adapters.Delivery) {
 		out.Start()
 		_, _ = caller.Write(event.Raw)
-		for err == nil && (!caller.Lost() || !seen.over) {
+		for err == nil && !caller.Lost() {
 			event, err = events.Next()
 			seen.follow(event, delivery.Report, response.Header)
 			_, _ = caller.Write(event.Raw)
@@ -130,7 +129,6 @@ type tracker struct {
 
 	size    int64  // of the artifacts that are kept, roughly
 	failure object // the error that ended the stream
-	over    bool   // the task came to rest while it was followed
 }
 
 // see reports whether the event gave the task a status.
@@ -153,7 +151,6 @@ func (t *tracker) see(event sse.Event) bool {
 // follow reports each time that the task comes to rest.
 func (t *tracker) follow(event sse.Event, report func(adapters.Progress), header http.Header) {
 	if t.see(event) {
-		t.over = t.atRest()
 		t.report(report, header)
 	}
 }

@@ -42,12 +42,6 @@ func (a Adapter) Decode(request *adapters.Request) *adapters.Call {
 	if !ok || request.Method != http.MethodPost {
 		return nil
 	}
-	if request.State != adapters.Unread {
-		// A guarded send outlives its caller, so the upstream must not give up
-		// at the caller's deadline.
-		request = request.Clone()
-		request.Header.Del("Grpc-Timeout")
-	}
 	call := wire.NewCall(protocol, request)
 	call.Codec = codec{adapter: a, call: call}
 	call.Name, call.Format = strings.TrimPrefix(call.Path, "/"), encoding
@@ -85,13 +79,15 @@ var _ adapters.Streamer = codec{}
 
 var errNoFields = errors.New("the fields of a gRPC message cannot be changed")
 
+// Edit comes before every guarded send. That outlives its caller, so the
+// upstream must not give up at the caller's deadline.
 func (c codec) Edit(edit adapters.Edit) (*adapters.Call, error) {
-	switch {
-	case edit.Body != nil || edit.Query != nil:
+	if edit.Body != nil || edit.Query != nil {
 		return nil, errNoFields
-	case edit.Header == nil:
-		return c.call, nil
-	default:
-		return c.adapter.Decode(wire.EditHead(c.call.Request, edit)), nil
 	}
+	request := wire.EditHead(c.call.Request, edit)
+	if request.State != adapters.Unread {
+		request.Header.Del("Grpc-Timeout")
+	}
+	return c.adapter.Decode(request), nil
 }

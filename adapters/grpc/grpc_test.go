@@ -73,7 +73,8 @@ func TestDecodeGoesByMethodAndMessage(t *testing.T) {
 func TestOnlyAHeldCallLosesItsDeadline(t *testing.T) {
 	for state, want := range map[adapters.BodyState]string{adapters.Unread: "5S", adapters.Held: ""} {
 		original := request(state, frame(nil), "Grpc-Timeout", "5S")
-		if got := New().Decode(original).Request.Header.Get("Grpc-Timeout"); got != want || original.Header.Get("Grpc-Timeout") != "5S" {
+		edited, _ := New().Decode(original).Codec.Edit(adapters.Edit{})
+		if got := edited.Request.Header.Get("Grpc-Timeout"); got != want || original.Header.Get("Grpc-Timeout") != "5S" {
 			t.Errorf("state %d: the timeout is %q, want %q and the original unchanged", state, got, want)
 		}
 	}
