@@ -93,7 +93,7 @@ func (i inquiry) Watch(response *http.Response, report func(adapters.Progress)) 
 // Watch implements [adapters.Watcher]: a message that is not guarded may still
 // finish the task of one that was.
 func (s send) Watch(response *http.Response, report func(adapters.Progress)) {
-	if objectOf(s.call.Body)["taskId"] != nil {
+	if s.continuesTask() {
 		s.watchTask(response, report, s.call.Request.Limits.Parse)
 	}
 }

@@ -68,9 +68,26 @@ func (b binding) readWhole(response *http.Response, caller *adapters.Caller, lim
 }
 
 func (s send) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
+	read := s.readDocument
 	if sse.Is(response.Header) && response.StatusCode < http.StatusMultipleChoices {
-		return s.readStream(response, caller)
+		read = s.readStream
 	}
+	answer, err := read(response, caller)
+	if err != nil || answer.Ref == "" || !s.continuesTask() {
+		return answer, err
+	}
+	finish := answer.Finish
+	answer.Ref += continued
+	answer.Finish = func(delivery adapters.Delivery) {
+		if seen, ok := snapshotOf(answer.Response); ok {
+			seen.report(delivery.Report, response.Header)
+		}
+		finish(delivery)
+	}
+	return answer, nil
+}
+
+func (s send) readDocument(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
 	answer, payload, err := s.readWhole(response, caller, s.call.Request.Limits.Parse)
 	if err != nil || answer.Outcome != adapters.Succeeded || answer.Partial {
 		return answer, err

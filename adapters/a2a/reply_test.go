@@ -111,9 +111,9 @@ func TestAStreamSettlesEarlyAndReportsItsEnd(t *testing.T) {
 	if answer.Outcome != adapters.Succeeded || answer.Ref != "t1" || recorder.Body.Len() > 0 {
 		t.Fatalf("got %+v after sending %q", answer, recorder.Body)
 	}
-	var reported string
-	answer.Finish(adapters.Delivery{Report: func(p adapters.Progress) { reported += p.Ref + " " + p.Result.Text + " " + recorder.Body.String() }})
-	if reported != "t1 paid "+early || recorder.Body.String() != early+status("COMPLETED") {
+	reported := map[string]string{}
+	answer.Finish(adapters.Delivery{Report: func(p adapters.Progress) { reported[p.Ref] += p.Result.Text + " " + recorder.Body.String() }})
+	if reported["t1"] != "paid "+early || recorder.Body.String() != early+status("COMPLETED") {
 		t.Errorf("reported %q, and sent %q", reported, recorder.Body)
 	}
 }

@@ -118,6 +118,8 @@ func takeTracing(o object) (baggage string) {
 
 func (s send) streamed() bool { return s.method == streamMessage }
 
+func (s send) continuesTask() bool { return objectOf(s.call.Body)["taskId"] != nil }
+
 // waits reports whether the caller expects a task that has come to rest.
 func (s send) waits() bool {
 	configuration := objectOf(s.params["configuration"])

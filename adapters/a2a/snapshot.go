@@ -163,10 +163,19 @@ func (s *snapshot) response(header http.Header) adapters.Response {
 	return adapters.Response{Result: result, Reply: reply}
 }
 
-// report passes on the news of a task that has come to rest.
+// continued follows a task's id in the Ref of a later message to it, so that
+// the message which began the task keeps the id itself.
+const continued = "\x00continued"
+
+// report passes on the news of a task that has come to rest, to the records of
+// its first message and its latest.
 func (s *snapshot) report(to func(adapters.Progress), header http.Header) {
-	if to != nil && s.ref() != "" && s.atRest() {
-		to(adapters.Progress{Response: s.response(header), Ref: s.ref(), Outcome: s.outcome()})
+	if to == nil || s.ref() == "" || !s.atRest() {
+		return
+	}
+	response := s.response(header)
+	for _, ref := range []string{s.ref(), s.ref() + continued} {
+		to(adapters.Progress{Response: response, Ref: ref, Outcome: s.outcome()})
 	}
 }
 
