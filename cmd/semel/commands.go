@@ -4,6 +4,10 @@ import "github.com/spf13/cobra"
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newRunCommand(),
+		newProxyCommand(),
+		newDemoCommand(),
+		newDemoAgentCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
 		newInjectCommand(),

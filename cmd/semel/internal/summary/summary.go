@@ -1,0 +1,150 @@
+// Package summary counts what one run of an agent did, and tells its user.
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/cmd/semel/internal/display"
+	"github.com/semel-proxy/semel/proxy/capture"
+	"github.com/semel-proxy/semel/proxy/pipeline"
+)
+
+const (
+	maxShown = 8
+	// maxHosts bounds memory under an agent that crawls the web.
+	maxHosts   = 1000
+	otherHosts = "other hosts"
+)
+
+const sawNothing = `semel: warning: saw no calls, so nothing was guarded. If the agent made any, its client ignored
+  the proxy variables, as do fetch before Node 22, stripe-node, aiohttp without trust_env, and
+  Go calling localhost; or NO_PROXY exempts the host. On Linux, try 'semel run --capture netns'.
+`
+
+// Summary is safe for concurrent use. The zero value has seen nothing.
+type Summary struct {
+	mu    sync.Mutex
+	hosts map[string]*counts
+}
+
+type counts struct {
+	executed, replayed, merged, refused, passed int
+	tunnelled, untrusted                        int
+}
+
+// Call counts a request.
+func (s *Summary) Call(decision pipeline.Decision) {
+	var one counts
+	switch decision.Mark {
+	case adapters.Executed:
+		one.executed = 1
+	case adapters.Replayed:
+		one.replayed = 1
+	case adapters.Merged:
+		one.merged = 1
+	case adapters.Refused:
+		one.refused = 1
+	default:
+		one.passed = 1
+	}
+	s.add(decision.Host, one)
+}
+
+// Bypass counts a connection that was not looked into.
+func (s *Summary) Bypass(bypass capture.Bypass) {
+	one := counts{tunnelled: 1}
+	if bypass.Reason == capture.Untrusted {
+		one = counts{untrusted: 1}
+	}
+	s.add(strings.TrimSuffix(bypass.Host, ":443"), one)
+}
+
+func (s *Summary) add(host string, one counts) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hosts == nil {
+		s.hosts = map[string]*counts{}
+	}
+	if s.hosts[host] == nil && len(s.hosts) >= maxHosts {
+		host = otherHosts
+	}
+	if s.hosts[host] == nil {
+		s.hosts[host] = &counts{}
+	}
+	s.hosts[host].add(one)
+}
+
+// Write prints the totals and the busiest hosts, or a warning if there are none.
+func (s *Summary) Write(w io.Writer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.hosts) == 0 {
+		fmt.Fprint(w, sawNothing)
+		return
+	}
+	hosts := slices.SortedFunc(maps.Keys(s.hosts), func(a, b string) int {
+		x, y := s.hosts[a], s.hosts[b]
+		return cmp.Or(y.guarded()-x.guarded(), y.passed-x.passed, strings.Compare(a, b))
+	})
+	if len(hosts) == 1 {
+		fmt.Fprintf(w, "semel: %s: %s\n", display.Safe(hosts[0]), s.hosts[hosts[0]].describe(true))
+		return
+	}
+	var total, rest counts
+	var table display.Table
+	for i, host := range hosts {
+		total.add(*s.hosts[host])
+		if i < maxShown && host != otherHosts {
+			table.Row("  "+host, s.hosts[host].describe(false))
+		} else {
+			rest.add(*s.hosts[host])
+		}
+	}
+	if rest != (counts{}) {
+		table.Row("  "+otherHosts, rest.describe(false))
+	}
+	fmt.Fprintf(w, "semel: %s\n", total.describe(true))
+	_ = table.Write(w) // nowhere is left to complain
+}
+
+func (c *counts) add(other counts) {
+	c.executed += other.executed
+	c.replayed += other.replayed
+	c.merged += other.merged
+	c.refused += other.refused
+	c.passed += other.passed
+	c.tunnelled += other.tunnelled
+	c.untrusted += other.untrusted
+}
+
+func (c *counts) guarded() int { return c.executed + c.replayed + c.merged + c.refused }
+
+// describe leaves out zeros, except for the main counts of a total.
+func (c *counts) describe(total bool) string {
+	var parts []string
+	for _, part := range []struct {
+		n      int
+		name   string
+		always bool
+	}{
+		{c.executed, "executed", total},
+		{c.replayed, "replayed", total},
+		{c.merged, "merged", false},
+		{c.refused, "refused", total},
+		{c.passed, "passed unguarded", false},
+		{c.tunnelled, "tunnelled unseen", false},
+		{c.untrusted, "broke off the TLS handshake", false},
+	} {
+		if part.n > 0 || part.always {
+			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.name))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel-proxy/semel/cmd/semel/internal/agentenv"
+	"github.com/semel-proxy/semel/cmd/semel/internal/child"
+	"github.com/semel-proxy/semel/cmd/semel/internal/summary"
+	"github.com/semel-proxy/semel/proxy/capture"
+)
+
+// lastWords is how long connections may outlive the agent: enough to read a
+// request that it sent just before it ended.
+const lastWords = time.Second
+
+type runFlags struct {
+	*sidecarFlags
+	quiet bool
+}
+
+func newRunCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run an agent behind a sidecar of its own",
+		Long: `Run a command with its HTTP calls going through a sidecar. The command keeps its
+stdin, stdout, signals and exit code. When it ends, a summary of its calls goes
+to stderr.
+
+Runs that share a state folder, as they do by default, share one ledger: a call
+that one of them has made is not made again by another.`,
+		Example: `  semel run -- python agent.py
+  semel run --task trip-42 --policy policy.yaml -- node agent.js`,
+		Args: needsCommand,
+	}
+	f := &runFlags{sidecarFlags: addSidecarFlags(command)}
+	f.quietByDefault(command)
+	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+	command.Flags().SetInterspersed(false) // what follows the command's name is its own
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return f.run(command.Context(), args, command.ErrOrStderr())
+	}
+	return command
+}
+
+func needsCommand(_ *cobra.Command, args []string) error {
+	if len(args) == 0 || args[0] == "" {
+		return errors.New("missing the command to run, after --")
+	}
+	return nil
+}
+
+// quietByDefault suits a command that shares its stderr with an agent.
+func (f *logFlags) quietByDefault(command *cobra.Command) {
+	f.level.value = "warn"
+	command.Flag("log-level").DefValue = "warn"
+}
+
+func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	var seen summary.Summary
+	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{onCall: seen.Call, onBypass: seen.Bypass})
+	if err != nil {
+		return err
+	}
+	server, agent, err := s.prepareAgent(args, listener)
+	if err != nil {
+		return errors.Join(err, s.close(ctx))
+	}
+	go func() {
+		if err := server.Serve(listener); err != nil {
+			s.log.Error("the sidecar stopped listening", "error", err)
+		}
+	}()
+
+	code, startErr := child.Run(agent)
+	if err := errors.Join(startErr, s.seeOff(ctx, server, stderr)); err != nil {
+		fmt.Fprintf(stderr, "semel: %v\n", err)
+	}
+	if startErr == nil && !f.quiet {
+		seen.Write(stderr)
+	}
+	return exitCode(code)
+}
+
+// prepareAgent returns the agent's command, and the server for its calls.
+func (s *sidecar) prepareAgent(args []string, listener net.Listener) (*capture.Server, *exec.Cmd, error) {
+	server, authority, err := s.capture(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	bundle, err := authority.WriteBundle(s.userRoots)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot write the agent's roots: %w", err)
+	}
+	agent := child.Command(args, s.flags.inherited()...)
+	agent.Env = append(agent.Env, agentenv.Trust(bundle)...)
+	agent.Env = append(agent.Env, agentenv.Proxy("http://"+listener.Addr().String(), s.chain)...)
+	return server, agent, nil
+}
+
+// inherited returns the variables with which a semel command that the agent
+// runs has this one's ledger, policy, task and session.
+func (f *commonFlags) inherited() (variables []string) {
+	for name, value := range map[string]string{
+		"TASK": f.task, "SESSION": f.session, "ETCD": strings.Join(f.etcd.Endpoints, ","), "ETCD_USER": f.etcd.User,
+	} {
+		if value != "" {
+			variables = append(variables, "SEMEL_"+name+"="+value)
+		}
+	}
+	for name, path := range map[string]string{
+		"STATE": f.stateDir, "POLICY": f.policyFile, "SECRET_FILE": f.secretFile, "ETCD_PASSWORD_FILE": f.etcdPasswordFile,
+		"ETCD_CA": f.etcd.CA, "ETCD_CERT": f.etcd.Cert, "ETCD_KEY": f.etcd.Key,
+	} {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			variables = append(variables, "SEMEL_"+name+"="+absolute)
+		}
+	}
+	return variables
+}
+
+// seeOff closes the sidecar of an agent that has ended. A call that the agent
+// did not wait for is still going, and its outcome is what a rerun will need.
+func (s *sidecar) seeOff(ctx context.Context, server *capture.Server, stderr io.Writer) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	grace, cancel := context.WithTimeout(ctx, lastWords)
+	defer cancel()
+	_ = server.Shutdown(grace) // what is cut belongs to processes that the agent left behind
+
+	notice := time.AfterFunc(time.Second, func() {
+		fmt.Fprintln(stderr, "semel: waiting for calls that the agent left under way; Ctrl-C leaves their outcome unknown")
+	})
+	defer notice.Stop()
+	return s.close(ctx)
+}

@@ -1,0 +1,206 @@
+package main
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/semel-proxy/semel/cmd/semel/internal/agentenv"
+	"github.com/semel-proxy/semel/cmd/semel/internal/policyfile"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/capture"
+	"github.com/semel-proxy/semel/proxy/certs"
+	"github.com/semel-proxy/semel/proxy/pipeline"
+	"github.com/semel-proxy/semel/proxy/telemetry"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// sidecarFlags are the flags of every command that runs the pipeline.
+type sidecarFlags struct {
+	*commonFlags
+	upstreamCA []string
+}
+
+func addSidecarFlags(command *cobra.Command) *sidecarFlags {
+	f := &sidecarFlags{commonFlags: addCommonFlags(command)}
+	command.Flags().StringArrayVar(&f.upstreamCA, "upstream-ca", nil, "a PEM `FILE` of further authorities to trust for upstreams; may be repeated")
+	return f
+}
+
+// sidecarOptions are what differs between those commands. All are optional.
+type sidecarOptions struct {
+	// listeners are the sidecar's own addresses, to which it must never chain.
+	listeners []net.Addr
+	// transport may put a transport of its own before the one to the network.
+	transport func(network http.RoundTripper) http.RoundTripper
+	onCall    func(pipeline.Decision)
+	onBypass  func(capture.Bypass)
+}
+
+// sidecar is the pipeline and all that it needs.
+type sidecar struct {
+	pipeline *pipeline.Pipeline
+	store    *coordstore.Store
+	policy   *policyfile.File
+	metrics  *telemetry.Metrics
+	log      *slog.Logger
+
+	flags      *sidecarFlags
+	options    sidecarOptions
+	userRoots  *certs.Bundle
+	roots      *x509.CertPool
+	chain      httpproxy.Config
+	stopChores context.CancelFunc
+	closeStore func()
+}
+
+// openSidecar wires a sidecar, which outlives ctx. The caller must close it.
+func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOptions) (*sidecar, error) {
+	s := &sidecar{flags: flags, options: options, log: flags.logger(), metrics: telemetry.NewMetrics()}
+	var err error
+	if s.policy, err = policyfile.Open(flags.policyFile); err != nil {
+		return nil, err
+	}
+	if err := s.loadRoots(); err != nil {
+		return nil, err
+	}
+	s.loadChain(ctx)
+	if s.store, s.closeStore, err = flags.joinStore(ctx); err != nil {
+		return nil, err
+	}
+
+	var transport http.RoundTripper = upstream.NewTransport(upstream.Options{Roots: s.roots, Proxy: s.chain.ProxyFunc()})
+	if options.transport != nil {
+		transport = options.transport(transport)
+	}
+	s.pipeline = pipeline.New(pipeline.Config{
+		Adapters:  newAdapters(),
+		Policy:    s.policy.Policy,
+		Store:     s.store,
+		Transport: transport,
+		Caller:    policy.Caller{Agent: flags.agentName(), Task: flags.task, Session: flags.session},
+		Log:       s.log,
+		Report:    s.reportCall,
+	})
+
+	chores, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopChores = stop
+	go s.policy.Watch(chores, s.log, s.metrics.Reload)
+	go s.store.Maintain(chores, func() time.Duration { return s.policy.Policy().Retention() })
+	return s, nil
+}
+
+// loadRoots gathers every root that the agent would have trusted by itself,
+// since it is now the sidecar that verifies upstreams.
+func (s *sidecar) loadRoots() (err error) {
+	s.userRoots = new(certs.Bundle)
+	for _, file := range s.flags.upstreamCA {
+		if err := s.userRoots.AddFile(file); err != nil {
+			return fmt.Errorf("--upstream-ca: %w", err)
+		}
+	}
+	seen := []string{""}
+	for _, name := range certs.TrustVariables() {
+		if file := os.Getenv(name); !slices.Contains(seen, file) {
+			seen = append(seen, file)
+			if err := s.userRoots.AddFile(file); err != nil {
+				s.log.Warn("ignoring "+name, "error", err)
+			}
+		}
+	}
+	s.roots, err = s.userRoots.Pool()
+	return err
+}
+
+// loadChain finds the user's own proxy. A shell or a pod often has the
+// sidecar's address in these variables, for the agent's sake.
+func (s *sidecar) loadChain(ctx context.Context) {
+	s.chain = agentenv.Chain(os.Getenv)
+	for scheme, setting := range map[string]*string{"http": &s.chain.HTTPProxy, "https": &s.chain.HTTPSProxy} {
+		alone := httpproxy.Config{HTTPProxy: *setting}
+		via, _ := alone.ProxyFunc()(&url.URL{Scheme: "http", Host: "upstream.invalid"}) // only parses the setting
+		switch {
+		case via == nil:
+		case slices.ContainsFunc(s.options.listeners, func(own net.Addr) bool { return capture.Reaches(ctx, via, own) }):
+			*setting = ""
+		default:
+			s.log.Info("chaining to the proxy in the environment", "scheme", scheme, "proxy", via.Host)
+		}
+	}
+}
+
+func (s *sidecar) reportCall(decision pipeline.Decision) {
+	s.metrics.Call(decision)
+	if s.options.onCall != nil {
+		s.options.onCall(decision)
+	}
+}
+
+func (s *sidecar) reportBypass(bypass capture.Bypass) {
+	s.metrics.Bypass(bypass)
+	if s.options.onBypass != nil {
+		s.options.onBypass(bypass)
+	}
+}
+
+// capture returns a server in front of the pipeline, and the authority with
+// which it opens TLS. With a nil front it is only a forward proxy.
+func (s *sidecar) capture(front *url.URL) (*capture.Server, *certs.Authority, error) {
+	dir, err := s.flags.stateFolder()
+	if err != nil {
+		return nil, nil, err
+	}
+	authority, err := certs.Open(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	return capture.New(capture.Config{
+		Handler:   s.pipeline,
+		Authority: authority,
+		Upstream:  front,
+		Tunnels:   func(hostport string) bool { return s.policy.Policy().Tunnels(hostport) },
+		Proxy:     s.chain.ProxyFunc(),
+		Roots:     s.roots,
+		Log:       s.log,
+		Report:    s.reportBypass,
+	}), authority, nil
+}
+
+// close waits, until ctx ends, for calls that have been sent to be settled.
+func (s *sidecar) close(ctx context.Context) error {
+	err := s.pipeline.Drain(ctx)
+	s.stopChores()
+	s.closeStore()
+	if err != nil {
+		return errors.New("stopped before every call had settled; 'semel calls list' shows which are unknown")
+	}
+	return nil
+}
+
+func (f *sidecarFlags) joinStore(ctx context.Context) (*coordstore.Store, func(), error) {
+	secret, _, err := f.secret()
+	if err != nil {
+		return nil, nil, err
+	}
+	connection, err := f.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := coordstore.Open(ctx, connection.Client, secret, f.logger())
+	if err != nil {
+		return nil, nil, errors.Join(err, connection.Close())
+	}
+	return store, func() { _ = errors.Join(store.Close(), connection.Close()) }, nil
+}
