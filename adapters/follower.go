@@ -9,6 +9,9 @@ import (
 // finished, to a caller that asked to wait until it has.
 type Follower interface {
 	// Follow is [Codec.Replay] for a duplicate. Until ctx ends, it may first
-	// ask the upstream how the work stands, but does nothing that has an effect.
-	Follow(ctx context.Context, transport http.RoundTripper, caller *Caller, response Response, delivery Delivery) bool
+	// ask the upstream how the work stands.
+	Follow(ctx context.Context, ask Asker, caller *Caller, response Response, delivery Delivery) bool
 }
+
+// Asker sends a held request that has no effect.
+type Asker func(context.Context, *Request) (*http.Response, error)

@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -21,7 +20,7 @@ const (
 // Follow implements [adapters.Follower]. It polls, because an agent need not
 // offer subscriptions, and refuses one to a task that has just finished.
 func (s send) Follow(
-	ctx context.Context, transport http.RoundTripper, caller *adapters.Caller, response adapters.Response, delivery adapters.Delivery,
+	ctx context.Context, ask adapters.Asker, caller *adapters.Caller, response adapters.Response, delivery adapters.Delivery,
 ) bool {
 	seen, ok := snapshotOf(response)
 	if !ok || response.Partial || !seen.Behind || !s.waits() && !seen.atRest() {
@@ -31,7 +30,7 @@ func (s send) Follow(
 	if flows {
 		s.begin(caller, s.replyHeader(response), seen)
 	}
-	if later := s.await(ctx, transport, seen.ref()); later != nil {
+	if later := s.await(ctx, ask, seen.ref()); later != nil {
 		seen, response = later, later.response(response.Reply.Header)
 		seen.report(delivery.Report, response.Reply.Header)
 	}
@@ -43,9 +42,9 @@ func (s send) Follow(
 }
 
 // await returns the last that the agent said of a task, or nil.
-func (s send) await(ctx context.Context, transport http.RoundTripper, id string) (last *snapshot) {
+func (s send) await(ctx context.Context, ask adapters.Asker, id string) (last *snapshot) {
 	for pause := firstPollPause; ; pause = min(2*pause, maxPollPause) {
-		now := s.fetch(ctx, transport, id)
+		now := s.fetch(ctx, ask, id)
 		if now == nil {
 			return last
 		}
@@ -61,12 +60,8 @@ func (s send) await(ctx context.Context, transport http.RoundTripper, id string)
 }
 
 // fetch returns nil if the agent does not give the task.
-func (s send) fetch(ctx context.Context, transport http.RoundTripper, id string) *snapshot {
-	request, err := s.getTask(ctx, id)
-	if err != nil {
-		return nil
-	}
-	response, err := transport.RoundTrip(request)
+func (s send) fetch(ctx context.Context, ask adapters.Asker, id string) *snapshot {
+	response, err := ask(ctx, s.taskRequest(id))
 	if err != nil {
 		return nil
 	}
@@ -83,27 +78,20 @@ func (s send) fetch(ctx context.Context, transport http.RoundTripper, id string)
 	return &now
 }
 
-// getTask asks in the caller's own form, with the caller's own credentials.
-func (s send) getTask(ctx context.Context, id string) (*http.Request, error) {
-	like := s.call.Request.WithBody(nil)
-	method, body := http.MethodGet, []byte(nil)
-	if s.isRPC() {
-		name, params := getTask, object{"id": id, "tenant": s.params["tenant"]}
-		if dropEmpty(params, "tenant"); s.dialect == legacyRPC {
-			name = legacyNames[name]
-		}
-		method, body = http.MethodPost, jsonrpc.Message{ID: `"semel"`, Method: name, Params: jsonrpc.Marshal(params)}.Encode()
-	} else {
-		like.URL.RawPath = s.base + "/tasks/" + url.PathEscape(id)
-		like.URL.Path, _ = url.PathUnescape(like.URL.RawPath) // both parts are escaped properly
-		like.Header.Del("Content-Type")
+// taskRequest asks in the caller's own form, with the caller's own credentials.
+func (s send) taskRequest(id string) *adapters.Request {
+	request := s.call.Request.WithBody(nil)
+	request.Header.Del("Idempotency-Key")
+	request.Header.Set("Accept", s.mediaType())
+	if !s.isRPC() {
+		request.Method, request.URL.RawPath = http.MethodGet, s.base+"/tasks/"+url.PathEscape(id)
+		request.URL.Path, _ = url.PathUnescape(request.URL.RawPath) // both parts are escaped properly
+		request.Header.Del("Content-Type")
+		return request
 	}
-	request, err := http.NewRequestWithContext(ctx, method, like.URL.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	name, params := getTask, object{"id": id, "tenant": s.params["tenant"]}
+	if dropEmpty(params, "tenant"); s.dialect == legacyRPC {
+		name = legacyNames[name]
 	}
-	like.Header.Del("Idempotency-Key")
-	like.Header.Set("Accept", s.mediaType())
-	request.Host, request.Header = like.Host, like.Header
-	return request, nil
+	return request.WithBody(jsonrpc.Message{ID: `"semel"`, Method: name, Params: jsonrpc.Marshal(params)}.Encode())
 }

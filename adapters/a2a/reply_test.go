@@ -132,10 +132,6 @@ func TestAStreamThatBreaksAfterItsTaskIsStillAccepted(t *testing.T) {
 	}
 }
 
-type transportFunc func(*http.Request) (*http.Response, error)
-
-func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func TestOnlyADuplicateThatWaitsFollowsTheTask(t *testing.T) {
 	answer := mustRead(t, "1.0 stream", reply(200, event("task", task("WORKING", ""))), nil)
 	for name, c := range map[string]struct {
@@ -152,12 +148,12 @@ func TestOnlyADuplicateThatWaitsFollowsTheTask(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 			defer cancel()
 			start, recorder := time.Now(), httptest.NewRecorder()
-			agent := transportFunc(func(*http.Request) (*http.Response, error) {
+			agent := func(context.Context, *adapters.Request) (*http.Response, error) {
 				if time.Since(start) < c.takes {
 					return reply(200, result(task("WORKING", ""))), nil
 				}
 				return reply(200, result(task("COMPLETED", ""))), nil
-			})
+			}
 			codecOf(c.request).Follow(ctx, agent, adapters.NewCaller(recorder), answer.Response, adapters.Delivery{})
 			if !strings.Contains(recorder.Body.String(), c.want) {
 				t.Errorf("%s: got %s", name, recorder.Body)

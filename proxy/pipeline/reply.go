@@ -41,7 +41,7 @@ func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) erro
 		return refusal
 	}
 	x.marked(adapters.Replayed, verdict.Record.ID)
-	if !x.call.Codec.Replay(x.caller, verdict.Response, p.delivery(x)) {
+	if !p.replay(x, verdict) {
 		return adapters.Refuse(adapters.AlreadyDone,
 			"An equal call has already succeeded, so this one was not sent. Its reply cannot be given again in full. "+
 				"Treat the action as done, and do not repeat it.").

@@ -1,0 +1,22 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// replay gives a duplicate the stored response. One that expects finished work
+// may spend the rest of its wait asking the upstream, but not on another host
+// or account, where the work's name could mean other work.
+func (p *Pipeline) replay(x *exchange, verdict coordstore.Verdict) bool {
+	follower, ok := x.call.Codec.(adapters.Follower)
+	if !ok || verdict.Record.Host != x.call.Host || verdict.Record.Account != x.identity.Account {
+		return x.call.Codec.Replay(x.caller, verdict.Response, p.delivery(x))
+	}
+	ctx, cancel := context.WithDeadline(x.r.Context(), x.arrived.Add(x.plan.Wait))
+	defer cancel()
+	return follower.Follow(ctx, upstream.Asker(p.transport), x.caller, verdict.Response, p.delivery(x))
+}
