@@ -38,6 +38,8 @@ type Options struct {
 	Roots *x509.CertPool
 	// Proxy returns the proxy to chain to for a URL, or nil.
 	Proxy func(*url.URL) (*url.URL, error)
+
+	serverName string // to verify in place of the URL's host; see [Pin]
 }
 
 // Transport is an [http.RoundTripper] that sends a write at most once, leaves
@@ -49,6 +51,7 @@ type Options struct {
 // rewound here, and a write with none gets a connection of its own.
 type Transport struct {
 	reads, writes, single, cleartextHTTP2 *http.Transport
+	pinned                                *pinned
 }
 
 // NewTransport returns a transport with no connections yet.
@@ -64,6 +67,7 @@ func NewTransport(options Options) *Transport {
 		writes:         newPool(options, either, writeIdle),
 		single:         newPool(options, http1, 0),
 		cleartextHTTP2: newPool(options, h2c, readIdle),
+		pinned:         &pinned{options: options, byName: map[pinnedName]*Transport{}},
 	}
 	t.single.DisableKeepAlives = true
 	return t
@@ -73,7 +77,7 @@ func newPool(options Options, protocols http.Protocols, idle time.Duration) *htt
 	pool := &http.Transport{
 		Protocols:             &protocols,
 		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:       &tls.Config{RootCAs: options.Roots, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		TLSClientConfig:       &tls.Config{RootCAs: options.Roots, ServerName: options.serverName, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
 		TLSHandshakeTimeout:   connectTimeout,
 		ExpectContinueTimeout: time.Second,
 		DisableCompression:    true,
@@ -89,6 +93,13 @@ func newPool(options Options, protocols http.Protocols, idle time.Duration) *htt
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if pin, ok := PinOf(request); ok {
+		return t.pinned.roundTrip(request, pin)
+	}
+	return t.send(request)
+}
+
+func (t *Transport) send(request *http.Request) (*http.Response, error) {
 	if isRead(request) {
 		return t.poolFor(request, t.reads).RoundTrip(request)
 	}
@@ -120,6 +131,7 @@ func (t *Transport) CloseIdleConnections() {
 	for _, pool := range []*http.Transport{t.reads, t.writes, t.cleartextHTTP2} {
 		pool.CloseIdleConnections()
 	}
+	t.pinned.closeIdleConnections()
 }
 
 func (t *Transport) poolFor(request *http.Request, usual *http.Transport) *http.Transport {
