@@ -10,6 +10,7 @@ func commands() []*cobra.Command {
 		newDemoAgentCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
+		newControlCommand(),
 		newInjectCommand(),
 		newRedirectCommand(),
 		newVersionCommand(),

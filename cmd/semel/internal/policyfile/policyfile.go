@@ -22,11 +22,12 @@ const readEvery = 250 * time.Millisecond
 
 var errEmpty = errors.New(`the file is empty; to have only the built-in rules, write "version: 1"`)
 
-// File is a policy file. Only [File.Policy] is safe for concurrent use.
+// File is a policy file. Only [File.Policy] and [File.Text] are safe for concurrent use.
 type File struct {
 	name    string
 	current atomic.Pointer[policy.Policy]
-	judged  reading // the last that was taken or refused
+	text    atomic.Pointer[[]byte] // of current
+	judged  reading                // the last that was taken or refused
 	last    reading
 }
 
@@ -53,12 +54,23 @@ func Open(name string) (*File, error) {
 		return nil, err
 	}
 	f.last = f.judged
-	f.current.Store(loaded)
+	f.take(loaded, f.judged.text)
 	return f, nil
 }
 
 // Policy returns the last good policy.
 func (f *File) Policy() *policy.Policy { return f.current.Load() }
+
+// Text returns the last good policy as a file that another [File] would take.
+func (f *File) Text() []byte { return *f.text.Load() }
+
+func (f *File) take(loaded *policy.Policy, text []byte) {
+	if isBlank(text) {
+		text = []byte("version: 1\n")
+	}
+	f.current.Store(loaded)
+	f.text.Store(&text)
+}
 
 // Watch follows the file until ctx ends. It logs each edit, and calls report
 // with nil if the edit was taken or else with the reason why not.
@@ -104,7 +116,7 @@ func (f *File) poll() (edited bool, err error) {
 	}
 	loaded, err := policy.Load(f.name, now.text)
 	if err == nil {
-		f.current.Store(loaded)
+		f.take(loaded, now.text)
 	}
 	return true, err
 }

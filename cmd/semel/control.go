@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/semel-proxy/semel/cmd/semel/internal/policyfile"
+)
+
+func newControlCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "control",
+		Short: "Serve a fleet: the console, the Kubernetes injector and Envoy's xDS",
+		Long: `Serve what a fleet of sidecars shares. No call passes through this process, and
+running sidecars carry on without it.`,
+		Example: `  semel control
+  semel control --policy policy.yaml --xds 127.0.0.1:18000`,
+	}
+	c := &control{flags: addCommonFlags(command)}
+	listen := command.Flags().String("listen", "127.0.0.1:7360", "the `ADDR` of the console and its API")
+	linger := command.Flags().Duration("linger", 0, "the `DURATION` for which to go on serving after a signal, while a load balancer catches up")
+	xds, webhook := addXDSFlags(command), addWebhookFlags(command)
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		signalled, stop := untilSignal(command.Context())
+		defer stop()
+		ctx, cancel := context.WithCancel(command.Context())
+		defer cancel()
+		context.AfterFunc(signalled, func() { time.AfterFunc(*linger, cancel) })
+
+		c.log = c.flags.logger()
+		if c.policy, err = policyfile.Open(c.flags.policyFile); err != nil {
+			return err
+		}
+		c.group, ctx = errgroup.WithContext(ctx)
+		if err := errors.Join(c.startConsole(ctx, *listen), c.startXDS(ctx, xds), c.startInjector(ctx, webhook)); err != nil {
+			cancel()
+			return errors.Join(err, c.group.Wait())
+		}
+		c.log.Info("control is ready", c.addresses...)
+		c.policy.Watch(ctx, c.log, c.reloaded)
+		return c.group.Wait()
+	}
+	return command
+}
+
+// control is what the parts of `semel control` share. Each part has a start
+// method, which opens its address and leaves its work in the group.
+type control struct {
+	flags  *commonFlags
+	log    *slog.Logger
+	policy *policyfile.File
+	group  *errgroup.Group
+
+	onReload  []func()
+	addresses []any // flag names and bound addresses, for the log
+}
+
+func (c *control) reloaded(err error) {
+	if err != nil {
+		return
+	}
+	for _, update := range c.onReload {
+		update()
+	}
+}
+
+func (c *control) listen(flag, address string) (net.Listener, error) {
+	listener, err := listenOn("--"+flag, address)
+	if err != nil {
+		return nil, err
+	}
+	c.addresses = append(c.addresses, flag, listener.Addr().String())
+	return listener, nil
+}
+
+// serve serves HTTP until ctx ends, which also ends the requests that wait.
+func (c *control) serve(ctx context.Context, listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
+	}
+	c.group.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	c.group.Go(func() error {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = server.Shutdown(grace) // Close ends what is left
+		return server.Close()
+	})
+}
+
+func (c *control) startConsole(ctx context.Context, address string) error {
+	listener, err := c.listen("listen", address)
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	c.serve(ctx, listener, mux)
+	return nil
+}
