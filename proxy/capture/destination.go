@@ -46,16 +46,6 @@ func (d destination) named(name string) destination {
 	return d
 }
 
-type pinKey struct{}
-
-// Pinned returns the IP address and port to which a request must be sent,
-// whatever its URL's host resolves to. It reports false unless the agent
-// connected to an address and named the host only afterwards.
-func Pinned(ctx context.Context) (string, bool) {
-	address, ok := ctx.Value(pinKey{}).(string)
-	return address, ok
-}
-
 func isIP(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil

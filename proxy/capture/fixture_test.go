@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/semel-proxy/semel/proxy/certs"
+	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
 const deadline = 30 * time.Second
@@ -34,8 +35,8 @@ type fixture struct {
 
 func describe(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "%s %s host=%s", r.Proto, r.URL, r.Host)
-	if address, ok := Pinned(r.Context()); ok {
-		fmt.Fprintf(w, " pinned=%s", address)
+	if pin, ok := upstream.PinOf(r); ok {
+		fmt.Fprintf(w, " pinned=%s", pin.Address)
 	}
 	fmt.Fprint(w, r.Header.Get("Proxy-Authorization"))
 }

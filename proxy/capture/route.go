@@ -2,7 +2,6 @@ package capture
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
 // route works out where a request was going, from how it arrived.
@@ -42,8 +42,8 @@ func (s *Server) inside(w http.ResponseWriter, r *http.Request, from *client) {
 	if to.redirected && to.scheme == "http" {
 		to = to.named(hostOf(r.Host))
 	}
-	if to.name != "" {
-		ctx = context.WithValue(ctx, pinKey{}, to.address)
+	if to.name != "" || to.redirected {
+		ctx = upstream.WithPin(ctx, upstream.Pin{Host: to.authority(), Address: to.address, Direct: to.redirected})
 	}
 	target := *r.URL
 	target.Scheme, target.Host = to.scheme, to.authority()

@@ -137,7 +137,7 @@ func (s *Server) Serve(listener net.Listener) error {
 
 // ServeConn takes over a connection that was on its way to hostport, and
 // returns at once. If hostport is an IP address, requests take their host's
-// name from the TLS handshake or the Host header, and are [Pinned] to it.
+// name from the TLS handshake or the Host header, and are pinned to it.
 func (s *Server) ServeConn(conn net.Conn, hostport string) {
 	s.enter()
 	go func() {
