@@ -76,7 +76,7 @@ func (i inquiry) Replay(caller *adapters.Caller, response adapters.Response, del
 }
 
 func (i inquiry) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
-	i.binding.Refuse(caller, refusal)
+	i.invocation.Refuse(caller, refusal)
 }
 
 // Watch implements [adapters.Watcher].

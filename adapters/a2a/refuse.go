@@ -4,12 +4,14 @@ import (
 	"net/http"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
+	"github.com/semel-proxy/semel/adapters/internal/sse"
 	"github.com/semel-proxy/semel/adapters/internal/wire"
 )
 
 // Refuse answers JSON-RPC with HTTP 200, since the Go client reads no other
 // reply's body. The error's code is the refusal's HTTP status.
-func (b binding) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
+func (in invocation) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
 	reason, metadata := wire.ErrorInfo(refusal)
 	details := []any{
 		object{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": wire.ErrorDomain, "metadata": metadata},
@@ -21,15 +23,22 @@ func (b binding) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
 
 	var document object
 	switch {
-	case b.isRPC():
-		if b.dialect == current {
+	case in.isRPC():
+		if in.dialect == current {
 			failure["data"] = details
 		}
-		status, document = http.StatusOK, object{"jsonrpc": "2.0", "id": b.id, "error": failure}
-	case b.dialect == current:
+		status, document = http.StatusOK, object{"jsonrpc": "2.0", "id": in.id, "error": failure}
+	case in.dialect == current:
 		document = object{"error": rpcStatus}
 	default:
 		document = with(failure, "error", rpcStatus) // 0.3's JS client reads the one, and its Go client the other
 	}
-	wire.SendJSON(caller, status, wire.RetryHeader(refusal), b.mediaType(), document)
+	if in.isRPC() && in.method == streamMessage && !caller.Started() {
+		// The Go client for 0.3 takes any other reply for an empty stream, and reports no error.
+		header := wire.RetryHeader(refusal)
+		header.Set("Content-Type", sse.MediaType)
+		caller.Send(&adapters.Reply{Status: status, Header: header, Body: sse.Event{Data: jsonrpc.Marshal(document)}.Encode()})
+		return
+	}
+	wire.SendJSON(caller, status, wire.RetryHeader(refusal), in.mediaType(), document)
 }
