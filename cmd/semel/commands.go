@@ -8,6 +8,7 @@ func commands() []*cobra.Command {
 		newProxyCommand(),
 		newDemoCommand(),
 		newDemoAgentCommand(),
+		newCallsCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
 		newControlCommand(),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,10 +12,69 @@ import (
 
 	"github.com/semel-proxy/semel/cmd/semel/internal/launcher"
 	"github.com/semel-proxy/semel/cmd/semel/internal/state"
+	"github.com/semel-proxy/semel/coordstore"
 )
 
-// patience is how long a command that cannot work without the store waits for it.
-const patience = 5 * time.Second
+// How long a command waits for etcd before it gives up, and how long a sidecar
+// waits before it starts without.
+const (
+	patience        = 5 * time.Second
+	sidecarPatience = 2 * time.Second
+)
+
+// openStore opens the store for a sidecar, which must start even while a
+// cluster is away. A wrong secret or login is an error if etcd is there to say so.
+func (f *commonFlags) openStore(ctx context.Context) (store *coordstore.Store, closeStore func(), err error) {
+	return f.open(ctx, len(f.etcd.Endpoints) > 0)
+}
+
+// withStore runs a command that has nothing to do without the store.
+func (f *commonFlags) withStore(command *cobra.Command, run func(context.Context, *coordstore.Store) error) error {
+	ctx, stop := untilSignal(command.Context())
+	defer stop()
+	store, closeStore, err := f.open(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer closeStore()
+	return run(ctx, store)
+}
+
+func (f *commonFlags) open(ctx context.Context, mayBeAway bool) (*coordstore.Store, func(), error) {
+	secret, secretPath, err := f.secret()
+	if err != nil {
+		return nil, nil, err
+	}
+	connection, err := f.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	log, wait := f.logger(), patience
+	if mayBeAway {
+		wait = sidecarPatience
+	}
+	opening, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := connection.Check(ctx, wait); mayBeAway && errors.Is(err, launcher.ErrAway) {
+		log.Warn("starting without the store", "error", err)
+		cancel() // Open need not wait as well
+	} else if err != nil {
+		return nil, nil, errors.Join(err, connection.Close())
+	}
+
+	store, err := coordstore.Open(opening, connection.Client, secret, log)
+	if errors.Is(err, coordstore.ErrWrongSecret) {
+		err = fmt.Errorf("%s: %w; name that one with --secret-file", secretPath, err)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, connection.Close())
+	}
+	return store, func() {
+		if err := errors.Join(store.Close(), connection.Close()); err != nil {
+			log.Warn("the store was not closed cleanly", "error", err)
+		}
+	}, nil
+}
 
 // secret returns the secret and the file that it came from.
 func (f *commonFlags) secret() (secret []byte, path string, err error) {

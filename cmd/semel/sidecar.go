@@ -77,7 +77,7 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		return nil, err
 	}
 	s.loadChain(ctx)
-	if s.store, s.closeStore, err = flags.joinStore(ctx); err != nil {
+	if s.store, s.closeStore, err = flags.openStore(ctx); err != nil {
 		return nil, err
 	}
 
@@ -187,20 +187,4 @@ func (s *sidecar) close(ctx context.Context) error {
 		return errors.New("stopped before every call had settled; 'semel calls list' shows which are unknown")
 	}
 	return nil
-}
-
-func (f *sidecarFlags) joinStore(ctx context.Context) (*coordstore.Store, func(), error) {
-	secret, _, err := f.secret()
-	if err != nil {
-		return nil, nil, err
-	}
-	connection, err := f.connect(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	store, err := coordstore.Open(ctx, connection.Client, secret, f.logger())
-	if err != nil {
-		return nil, nil, errors.Join(err, connection.Close())
-	}
-	return store, func() { _ = errors.Join(store.Close(), connection.Close()) }, nil
 }

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel-proxy/semel/cmd/semel/internal/display"
+	"github.com/semel-proxy/semel/coordstore"
+)
+
+// shownText is how much of a body is shown without --json.
+const shownText = 2000
+
+// callDetail is a record with all that hangs on it.
+type callDetail struct {
+	*coordstore.Record
+	Request *requestDetail     `json:"request"`
+	Events  []coordstore.Event `json:"events"`
+}
+
+type requestDetail struct {
+	*coordstore.Request
+	Text  string `json:"body,omitempty"`
+	Bytes []byte `json:"body_base64,omitempty"` // a body that is not UTF-8
+}
+
+func newCallsShowCommand(flags *commonFlags) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show one call: its request, its result and the duplicates that it answered",
+		Example: `  semel calls show 019b5a3c-7e21
+  semel calls show 019b5a3c-7e21 --json`,
+		Args: oneArgument("the call's ID"),
+	}
+	asJSON := command.Flags().Bool("json", false, "print a JSON object")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return flags.withStore(command, func(ctx context.Context, store *coordstore.Store) error {
+			detail, err := readCallDetail(ctx, store, args[0])
+			if err != nil {
+				return err
+			}
+			if *asJSON {
+				return display.JSON(command.OutOrStdout(), detail)
+			}
+			return detail.print(command.OutOrStdout())
+		})
+	}
+	return command
+}
+
+func readCallDetail(ctx context.Context, store *coordstore.Store, id string) (detail callDetail, err error) {
+	if detail.Record, err = findCall(ctx, store, id); err != nil {
+		return detail, err
+	}
+	if detail.Events, err = store.Events(ctx, detail.ID); err != nil {
+		return detail, err
+	}
+	request, err := store.Request(ctx, detail.ID)
+	switch {
+	case err != nil || request == nil:
+	case utf8.Valid(request.Body):
+		detail.Request = &requestDetail{Request: request, Text: string(request.Body)}
+	default:
+		detail.Request = &requestDetail{Request: request, Bytes: request.Body}
+	}
+	return detail, err
+}
+
+func (d callDetail) print(w io.Writer) error {
+	var fields display.Table
+	fields.Field("ID", d.ID)
+	fields.Field("Status", callStatus(d.Record))
+	fields.Field("Reason", d.Reason)
+	fields.Field("Operation", d.Operation)
+	fields.Field("Protocol", d.Protocol)
+	fields.Field("Effect", string(d.Effect))
+	fields.Field("Route", d.Route)
+	fields.Field("Agent", d.Agent)
+	fields.Field("Task", d.Task)
+	fields.Field("Session", d.Session)
+	fields.Field("Created", display.Time(d.CreatedAt))
+	fields.Field("Settled", display.Time(d.SettledAt))
+	fields.Field("Window ends", display.Time(d.ExpiresAt))
+	fields.Field("Fingerprint", d.Fingerprint)
+	fields.Field("Upstream key", d.Key)
+	fields.Field("Compensation", string(d.Compensate))
+	fields.Field("Undoes", d.Undoes)
+	fields.Field("Undone by", d.UndoneBy)
+	if request := d.Request; request != nil {
+		fields.Field("Request", request.Method+" "+request.URL)
+		if request.Size > 0 {
+			fields.Field("Body", cmp.Or(excerpt(request.Text), fmt.Sprintf("(%d bytes)", request.Size)))
+		}
+	}
+	if result := d.Result; result != nil {
+		fields.Field("Result", fmt.Sprintf("ok=%t status=%d", result.OK, result.Status))
+		fields.Field("Reply", excerpt(cmp.Or(string(result.Data), result.Text)))
+		fields.Field("Error", excerpt(result.Error))
+	}
+	for _, event := range d.Events {
+		fields.Field("Duplicate", strings.TrimSpace(fmt.Sprintf("%s %s: %d× %s %s", display.Time(event.At), event.Agent, event.Count, event.Mark, event.Code)))
+	}
+	for _, ruling := range d.Audit {
+		fields.Field("Ruling", strings.TrimSuffix(fmt.Sprintf("%s %s by %s: %s", display.Time(ruling.At), ruling.Action, ruling.By, ruling.Note), ": "))
+	}
+	if d.Status == coordstore.Unknown {
+		fields.Field("Next", "ask the upstream, then: semel calls resolve "+d.ID+" --as succeeded|failed")
+	}
+	return fields.Write(w)
+}
+
+// excerpt returns the start of a body, without JSON's line breaks.
+func excerpt(body string) string {
+	if compact, err := json.Marshal(json.RawMessage(body)); err == nil && strings.Contains(body, "\n") {
+		body = string(compact)
+	}
+	return display.Clip(body, shownText)
+}
