@@ -105,13 +105,20 @@ func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request, message *
 		inner.Header = r.Header.Clone()
 		setOutline(inner.Header, message)
 	}
+	defer func() {
+		// The pipeline cuts off a waiting caller that has hung up. One that has only
+		// cancelled still listens, and may take that for the end of its session.
+		if state := own.state(); !state.cancelled || state.sent {
+			return
+		}
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value is not wrapped
+			failure := &jsonrpc.Error{Code: codeCancelled, Message: "the request was cancelled"}
+			new(outlet).send(adapters.NewCaller(w), nil, "", jsonrpc.Message{ID: message.ID, Error: failure}.Encode())
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	h.next.ServeHTTP(w, inner)
-
-	// A cancelled duplicate is given no reply, and clients choke on an empty 200.
-	if state := own.state(); state.cancelled && !state.sent && w.Header().Get("Content-Type") == "" {
-		failure := &jsonrpc.Error{Code: codeCancelled, Message: "the request was cancelled"}
-		new(outlet).send(adapters.NewCaller(w), nil, "", jsonrpc.Message{ID: message.ID, Error: failure}.Encode())
-	}
 }
 
 // codeCancelled is outside the range of codes that JSON-RPC and MCP reserve.

@@ -10,7 +10,9 @@ import (
 // outlet writes to one caller, in whichever form its reply has begun.
 type outlet struct {
 	streaming bool
-	flight    *flight // nil for a call of Semel's own
+	// unfinished says that the latest response was a question or a task's handle.
+	unfinished bool
+	flight     *flight // nil for a call of Semel's own
 }
 
 // start begins a stream, unless an earlier attempt has.

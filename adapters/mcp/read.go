@@ -17,6 +17,7 @@ func (c *codec) Read(response *http.Response, caller *adapters.Caller) (*adapter
 	if own := flightOf(response.Request); own != nil && own.id == c.message.ID {
 		c.outlet.flight = own
 	}
+	c.outlet.unfinished = false
 	if isStream(response) && c.message.IsRequest() {
 		return c.readStream(response, caller)
 	}
@@ -25,7 +26,7 @@ func (c *codec) Read(response *http.Response, caller *adapters.Caller) (*adapter
 
 func (c *codec) readWhole(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
 	// After an earlier attempt's stream, the caller can only be sent events.
-	streaming, receiver := c.outlet.streaming, caller
+	streaming, receiver := c.outlet.streaming && caller.Started(), caller
 	if streaming {
 		receiver = adapters.NewCaller(nil)
 	}
@@ -74,7 +75,13 @@ func (c *codec) readWhole(response *http.Response, caller *adapters.Caller) (*ad
 // even if the caller is to get the result whole, because the server may be
 // waiting for the answer to one of them.
 func (c *codec) readStream(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	events, err := openEvents(response, c.call.Request.Limits.Parse, c.revision < stateless)
+	// A call that is only observed is read after its caller has had the stream,
+	// which is then the caller's to resume.
+	observed := c.outlet.flight != nil && !c.outlet.flight.state().guarded && caller.Lost()
+	if observed {
+		c.outlet.flight = nil
+	}
+	events, err := openEvents(response, c.call.Request.Limits.Parse, c.revision < stateless && !observed)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +134,7 @@ func (c *codec) streamedAnswer(message *jsonrpc.Message, event sse.Event, caller
 // answer says what a response means for the call. It has no Finish.
 func (c *codec) answer(message *jsonrpc.Message) *adapters.Answer {
 	interim := func(outcome adapters.Outcome, result adapters.Result) *adapters.Answer {
-		result.Status = http.StatusOK
+		result.Status, c.outlet.unfinished = http.StatusOK, true
 		return &adapters.Answer{Outcome: outcome, Response: adapters.Response{Result: result}}
 	}
 	answers := c.adapter.rounds.answersIn(c.message.Params)
@@ -161,7 +168,7 @@ func (c *codec) answer(message *jsonrpc.Message) *adapters.Answer {
 // final returns a response as its first caller gets it, or nil for "as it came".
 func (c *codec) final(message *jsonrpc.Message, answer *adapters.Answer, delivery adapters.Delivery) []byte {
 	result := message.Result
-	if interim := answer.Reply == nil && message.Error == nil; delivery.Envelope && !interim && c.message.Method == methodCall {
+	if delivery.Envelope && !c.outlet.unfinished && c.message.Method == methodCall {
 		result = c.envelope(answer.Result, jsonrpc.Get(result, "structuredContent"))
 	} else if delivery.Mark == "" || jsonrpc.Members(result) == nil {
 		return nil

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -14,6 +13,10 @@ import (
 // Replay implements [adapters.Codec].
 func (c *codec) Replay(caller *adapters.Caller, response adapters.Response, delivery adapters.Delivery) bool {
 	if response.Partial || !c.message.IsRequest() || c.answeredOtherwise(response) {
+		return false
+	}
+	// A question, a handle or an HTTP error is for the client itself to act on.
+	if storedResult(response) == nil && (!response.Result.OK || c.outlet.unfinished && delivery.Mark == adapters.Executed) {
 		return false
 	}
 	result := c.render(response, delivery.Envelope)
@@ -82,15 +85,11 @@ func toolResult(result adapters.Result) map[string]json.RawMessage {
 		}
 	}
 	if len(blocks) == 0 {
-		blocks = append(blocks, textBlock(cmp.Or(result.Error, "The call succeeded.")))
+		blocks = append(blocks, textBlock("The call succeeded."))
 	}
 	members := map[string]json.RawMessage{"content": jsonrpc.Marshal(blocks)}
 	if len(result.Data) > 0 {
 		members["structuredContent"] = result.Data
-	}
-	if !result.OK {
-		members["isError"] = json.RawMessage("true")
-		delete(members, "structuredContent")
 	}
 	return members
 }
