@@ -9,6 +9,7 @@ func commands() []*cobra.Command {
 		newDemoCommand(),
 		newDemoAgentCommand(),
 		newCallsCommand(),
+		newMCPCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
 		newControlCommand(),

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/cmd/semel/internal/agentenv"
 	"github.com/semel-proxy/semel/cmd/semel/internal/policyfile"
 	"github.com/semel-proxy/semel/coordstore"
@@ -43,8 +43,6 @@ func addSidecarFlags(command *cobra.Command) *sidecarFlags {
 type sidecarOptions struct {
 	// listeners are the sidecar's own addresses, to which it must never chain.
 	listeners []net.Addr
-	// transport may put a transport of its own before the one to the network.
-	transport func(network http.RoundTripper) http.RoundTripper
 	onCall    func(pipeline.Decision)
 	onBypass  func(capture.Bypass)
 }
@@ -52,6 +50,7 @@ type sidecarOptions struct {
 // sidecar is the pipeline and all that it needs.
 type sidecar struct {
 	pipeline *pipeline.Pipeline
+	adapters []adapters.Adapter
 	store    *coordstore.Store
 	policy   *policyfile.File
 	metrics  *telemetry.Metrics
@@ -81,15 +80,12 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		return nil, err
 	}
 
-	var transport http.RoundTripper = upstream.NewTransport(upstream.Options{Roots: s.roots, Proxy: s.chain.ProxyFunc()})
-	if options.transport != nil {
-		transport = options.transport(transport)
-	}
+	s.adapters = newAdapters()
 	s.pipeline = pipeline.New(pipeline.Config{
-		Adapters:  newAdapters(),
+		Adapters:  s.adapters,
 		Policy:    s.policy.Policy,
 		Store:     s.store,
-		Transport: transport,
+		Transport: upstream.NewTransport(upstream.Options{Roots: s.roots, Proxy: s.chain.ProxyFunc()}),
 		Caller:    policy.Caller{Agent: flags.agentName(), Task: flags.task, Session: flags.session},
 		Log:       s.log,
 		Report:    s.reportCall,

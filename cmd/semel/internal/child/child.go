@@ -30,7 +30,10 @@ func Command(args []string, variables ...string) *exec.Cmd {
 
 // Run runs a command to its end and passes signals on to it. It returns the
 // exit code that a shell would give, and an error if the command never started.
-func Run(command *exec.Cmd) (int, error) {
+func Run(command *exec.Cmd) (int, error) { return RunWithNotice(command, func(os.Signal) {}) }
+
+// RunWithNotice is [Run], but a signal is passed on only once notice has returned.
+func RunWithNotice(command *exec.Cmd, notice func(os.Signal)) (int, error) {
 	signals := make(chan os.Signal, len(relayed))
 	for _, each := range relayed {
 		if !signal.Ignored(each) { // as under nohup, which the child must inherit
@@ -57,7 +60,7 @@ func Run(command *exec.Cmd) (int, error) {
 	for {
 		select {
 		case received := <-signals:
-			if !fromTerminal(received) {
+			if notice(received); !fromTerminal(received) {
 				_ = command.Process.Signal(received)
 			}
 		case <-exited:

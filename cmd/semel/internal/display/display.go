@@ -40,7 +40,9 @@ func Clip(text string, limit int) string {
 
 // Word returns text as one word that can be pasted into a POSIX shell.
 func Word(text string) string {
-	plain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@", r) }
+	plain := func(r rune) bool {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@", r)
+	}
 	if text != "" && strings.TrimFunc(text, plain) == "" {
 		return text
 	}

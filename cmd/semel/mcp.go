@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel-proxy/semel/adapters/mcp"
+	"github.com/semel-proxy/semel/cmd/semel/internal/stdioserver"
+)
+
+type mcpFlags struct {
+	*sidecarFlags
+	server string
+}
+
+func newMCPCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "mcp [flags] -- COMMAND [ARG...]",
+		Short: "Guard the tool calls to a stdio MCP server",
+		Long: `Run a stdio MCP server, and stand in for it. An MCP client starts this command
+in place of the server's own. Tool calls are guarded as any other call is, and
+so are the HTTP calls that the server makes. Only protocol messages go to stdout.
+
+Processes that share a state folder and a server's name share one ledger.`,
+		Example: `  semel mcp -- node server.js
+  semel mcp --server payments --policy policy.yaml -- python server.py`,
+		Args: needsCommand,
+	}
+	f := &mcpFlags{sidecarFlags: addSidecarFlags(command)}
+	f.quietByDefault(command)
+	command.Flags().StringVar(&f.server, "server", "", "the server's `NAME`, which routes match as its host (default: made of its command, folder and settings)")
+	command.Flags().SetInterspersed(false) // what follows the command's name is its own
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if f.server != "" && !stdioserver.ValidName(f.server) {
+			return usagef("--server %q: use only ASCII letters, digits, dots, dashes and underscores", f.server)
+		}
+		return f.run(command.Context(), args, command.ErrOrStderr())
+	}
+	return command
+}
+
+func (f *mcpFlags) run(ctx context.Context, args []string, stderr io.Writer) error {
+	folder, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{})
+	if err != nil {
+		return err
+	}
+	capture, server, err := s.prepareAgent(args, listener)
+	if err != nil {
+		return errors.Join(err, s.close(ctx))
+	}
+	go func() {
+		if err := capture.Serve(listener); err != nil {
+			s.log.Error("the sidecar stopped listening", "error", err)
+		}
+	}()
+
+	name := strings.ToLower(f.server)
+	if name == "" {
+		name = stdioserver.DefaultName(s.store.FingerprintKey(), args, folder, os.Environ())
+	}
+	code, runErr := stdioserver.Run(ctx, server, func(ctx context.Context, from io.Reader, to io.WriteCloser) error {
+		return s.mcp().ServeStdio(ctx, s.pipeline, mcp.Stdio{
+			Server: name, FromClient: os.Stdin, ToClient: os.Stdout, FromServer: from, ToServer: to, Noise: stderr,
+		})
+	})
+	if err := errors.Join(runErr, s.seeOff(ctx, capture, stderr)); err != nil {
+		fmt.Fprintf(stderr, "semel: %v\n", err)
+	}
+	return exitCode(code)
+}
+
+// mcp returns the pipeline's own MCP adapter.
+func (s *sidecar) mcp() *mcp.Adapter {
+	for _, each := range s.adapters {
+		if adapter, ok := each.(*mcp.Adapter); ok {
+			return adapter
+		}
+	}
+	panic("the MCP adapter is not registered")
+}
