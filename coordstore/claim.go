@@ -61,7 +61,8 @@ type sighting struct {
 	latest   int64   // the ModRevision of the fingerprint's key
 	prior    *Record // the execution that it names
 	response adapters.Response
-	guessed  bool // nothing was read
+	guessed  bool      // nothing was read
+	literal  *sighting // of the call's literal fingerprint, if it has one
 }
 
 // claimNow decides without waiting. A waiter is answered by the execution that
@@ -133,6 +134,15 @@ func (s *Store) look(ctx context.Context, call *Record) (*sighting, error) {
 // act carries out the decision on a sighting, or returns errOvertaken.
 func (s *Store) act(ctx context.Context, intent *Intent, call Record, seen *sighting) (Verdict, error) {
 	action := decide(seen.prior, &call)
+	if action == Execute && call.Literal != "" {
+		var err error
+		if seen.literal, err = s.look(ctx, call.asLiteral()); err != nil {
+			return Verdict{}, err
+		}
+		if decide(seen.literal.prior, &call) != Execute {
+			return s.act(ctx, intent, call, seen.literal)
+		}
+	}
 	if action == Execute {
 		attempt, err := s.insert(ctx, intent, call, seen)
 		if err != nil {
@@ -170,6 +180,7 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *s
 	if seen.prior != nil {
 		t.when = append(t.when, at(callsPrefix+seen.prior.ID, seen.prior.Revision))
 	}
+	t.claimLiteral(record, seen.literal)
 	if intent.Request != nil {
 		t.then = append(t.then, s.putRequest(record.ID, intent.Request))
 	}

@@ -54,7 +54,8 @@ type Record struct {
 	Effect      policy.Effect `json:"effect"`
 	Session     string        `json:"session,omitempty"`
 	Fingerprint string        `json:"fingerprint"`
-	Content     string        `json:"content,omitempty"` // as in policy.Identity
+	Literal     string        `json:"literal,omitempty"` // as in policy.Identity
+	Content     string        `json:"content,omitempty"` // likewise
 	Account     string        `json:"account,omitempty"` // likewise
 	// Reason says why the status is what it is, where the result does not.
 	Reason string `json:"reason,omitempty"`

@@ -131,6 +131,9 @@ func removal(record *Record) clientv3.Op {
 		clientv3.OpDelete(eventsPrefix+record.ID+"/", clientv3.WithPrefix()),
 		deleteIfNaming(latestKey(record), record.ID),
 	}
+	if record.Literal != "" {
+		deletes = append(deletes, deleteIfNaming(latestKey(record.asLiteral()), record.ID))
+	}
 	for _, handle := range record.Handles {
 		deletes = append(deletes, deleteIfNaming(handlesPrefix+handle, record.ID))
 	}

@@ -15,6 +15,10 @@ import (
 type Identity struct {
 	// Fingerprint is equal for calls that are duplicates of each other.
 	Fingerprint string
+	// Literal is what the fingerprint would be if the upstream's defaults were
+	// not known, where that is another. A sidecar that could not learn them, or
+	// learnt others, finds the call by it.
+	Literal string
 	// Content tells apart calls with one fingerprint, where the effect is
 	// exclusive or the caller's key is trusted. Elsewhere it is "".
 	Content string
@@ -35,8 +39,21 @@ func (p *Plan) Identify(secret []byte) (Identity, error) {
 	identity := p.identity(secret, account, basis)
 	if content != nil {
 		identity.Content = sign(secret, "content", content)
+	} else if literal := p.literal(secret, account); literal != identity.Fingerprint {
+		identity.Literal = literal
 	}
 	return identity, nil
+}
+
+// literal returns [Identity.Literal], or "" if there are no defaults to leave out.
+func (p *Plan) literal(secret []byte, account map[string]any) string {
+	if len(p.Call.Defaults) == 0 {
+		return ""
+	}
+	plan, call := *p, *p.Call
+	plan.Call, call.Defaults = &call, nil
+	basis, _, _ := plan.basis(account) // it did not fail with them
+	return sign(secret, "fingerprint", basis)
 }
 
 // IdentifyBy is [Plan.Identify] with a jsondoc value in place of the call's

@@ -52,7 +52,7 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 			Task: plan.Task, Agent: plan.Agent, Session: plan.Session,
 			Operation: plan.Operation, Protocol: x.call.Protocol, Host: x.call.Host,
 			Route: plan.Route, Declared: plan.Declared, Effect: plan.Effect,
-			Fingerprint: x.identity.Fingerprint, Content: x.identity.Content, Account: x.identity.Account,
+			Fingerprint: x.identity.Fingerprint, Literal: x.identity.Literal, Content: x.identity.Content, Account: x.identity.Account,
 			Key: key, KeyTTL: plan.KeyTTL,
 			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
 		},
