@@ -15,12 +15,14 @@ package harness
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -39,6 +41,9 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)
+	// These tests mostly wait, so more of them than there are cores can run at
+	// once. The command line is parsed later, and wins.
+	_ = flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0))))
 	m.Run()
 }
 
