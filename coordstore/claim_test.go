@@ -1,0 +1,242 @@
+package coordstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
+)
+
+var errLostReply = status.Error(codes.Unavailable, "the reply was lost")
+
+func TestRacingClaimsExecuteOnceAndShareTheResult(t *testing.T) {
+	t.Parallel()
+	endpoint := startEtcd(t, 0)
+	processes := []*process{join(t, endpoint), join(t, endpoint), join(t, endpoint)}
+	var executions [20]atomic.Int32
+	var racers sync.WaitGroup
+	for i := range 300 {
+		racers.Go(func() {
+			meaning := fmt.Sprint(i % len(executions))
+			verdict, err := processes[i%3].Claim(t.Context(), intentFor(meaning, waiting))
+			if err == nil && verdict.Action == Execute {
+				executions[i%len(executions)].Add(1)
+				<-verdict.Attempt.Settle(success(meaning))
+			} else if diff := cmp.Diff(*success(meaning).Response, verdict.Response); err != nil || diff != "" {
+				t.Errorf("meaning %s: %v\n%s", meaning, err, diff)
+			}
+		})
+	}
+	racers.Wait()
+	for meaning := range executions {
+		if n := executions[meaning].Load(); n != 1 {
+			t.Errorf("meaning %d executed %d times", meaning, n)
+		}
+	}
+}
+
+func TestACallCostsTwoWritesAndAReplayNone(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	p.writes.Store(0)
+	p.run(t, intentFor("f"), "paid")
+	p.want(t, Replay, intentFor("f"))
+	if n := p.writes.Load(); n != 2 {
+		t.Errorf("%d conditional writes", n)
+	}
+}
+
+func TestOneWaiterTakesOverFromAFailure(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	first := p.want(t, Execute, intentFor("f"))
+	p.want(t, Wait, intentFor("f"))
+
+	var waiters, joined sync.WaitGroup
+	var executions atomic.Int32
+	for range 10 {
+		joined.Add(1)
+		intent := intentFor("f", waiting)
+		intent.OnWait = sync.OnceFunc(joined.Done)
+		waiters.Go(func() {
+			if verdict := must(p.Claim(t.Context(), intent)); verdict.Action == Execute {
+				executions.Add(1)
+				if verdict.Record.Key == first.Record.Key || len(verdict.Record.Key) != 32 {
+					t.Errorf("the keys are %q and %q", first.Record.Key, verdict.Record.Key)
+				}
+				<-verdict.Attempt.Settle(success("second"))
+			} else if verdict.Response.Result.Text != "second" {
+				t.Errorf("a waiter got %+v", verdict)
+			}
+		})
+	}
+	joined.Wait()
+	<-first.Attempt.Settle(Settlement{Outcome: adapters.Failed, At: time.Now()})
+	if waiters.Wait(); executions.Load() != 1 {
+		t.Errorf("%d waiters executed", executions.Load())
+	}
+}
+
+func TestALostOwnersCallIsUnknownUntilItsReplyComes(t *testing.T) {
+	t.Parallel()
+	endpoint := startEtcd(t, 0)
+	owner, other := join(t, endpoint), join(t, endpoint)
+	attempt := owner.want(t, Execute, intentFor("f")).Attempt
+	intent := intentFor("f", waiting)
+	intent.OnWait = owner.resign
+	other.want(t, Doubt, intent)
+
+	attempt.checked = time.Time{}
+	if err := attempt.Confirm(t.Context()); err == nil {
+		t.Error("an owner that was given up may still send")
+	}
+	<-attempt.Settle(success("late"))
+	if got := other.want(t, Replay, intentFor("f")).Response.Result.Text; got != "late" {
+		t.Errorf("replayed %q", got)
+	}
+	owner.run(t, intentFor("g"), "under a new lease")
+}
+
+func TestAClaimWhoseReplyIsLostIsStillItsOwners(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	var tries atomic.Int32
+	p.meddle.Store(new(func(send func(context.Context) error) error {
+		if err := send(t.Context()); err != nil || tries.Add(1)%2 == 0 {
+			return err
+		}
+		return errLostReply
+	}))
+	p.run(t, intentFor("f"), "paid")
+	p.want(t, Replay, intentFor("f"))
+	if records := must(p.Calls(t.Context(), Query{})); len(records) != 1 || tries.Load() != 4 {
+		t.Errorf("%d records after %d tries", len(records), tries.Load())
+	}
+}
+
+func TestAClaimThatCommitsAfterItsCallerLeftIsFailed(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	ctx, leave := context.WithCancel(t.Context())
+	p.meddle.Store(new(func(send func(context.Context) error) error {
+		p.meddle.Store(nil)
+		leave()
+		return errors.Join(send(t.Context()), errLostReply)
+	}))
+	if _, err := p.Claim(ctx, intentFor("f")); !errors.Is(err, ErrUnavailable) {
+		t.Fatalf("got %v", err)
+	}
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if records := must(p.Calls(t.Context(), Query{})); len(records) != 1 || records[0].Status != Failed {
+		t.Fatalf("got %+v", records)
+	}
+	p.want(t, Execute, intentFor("f"))
+}
+
+func TestAResultThatNobodyTookIsGivenOnce(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	inflight := func(intent *Intent) { intent.Record.Effect = policy.Inflight }
+	attempt := p.want(t, Execute, intentFor("on", inflight)).Attempt
+	settlement := success("on")
+	settlement.Undelivered = true
+	<-attempt.Settle(settlement)
+	p.want(t, Replay, intentFor("on", inflight))
+	p.run(t, intentFor("on", inflight), "on")
+	p.want(t, Execute, intentFor("on", inflight))
+}
+
+func TestBookCancelBookCancelAllExecute(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	undoing := func(intent *Intent) { intent.Undoes = []string{"unknown", "seat"} }
+	for range 2 {
+		booking := p.run(t, intentFor("book"), "booked", "seat")
+		p.want(t, Replay, intentFor("book"))
+		cancel := p.run(t, intentFor("cancel", undoing), "cancelled")
+		p.want(t, Replay, intentFor("cancel", undoing))
+		if got := must(p.Call(t.Context(), booking)); got.Compensate != CompensateDone || got.UndoneBy != cancel {
+			t.Errorf("the booking is %+v", got)
+		}
+	}
+}
+
+func TestResolveAndRelease(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	first := p.want(t, Execute, intentFor("f"))
+	oops := success("oops")
+	oops.Outcome = adapters.Unknown
+	<-first.Attempt.Settle(oops)
+	if _, err := p.Release(t.Context(), first.Record.ID, "op", ""); !errors.Is(err, ErrWrongStatus) {
+		t.Errorf("releasing an unknown call: %v", err)
+	}
+
+	must(p.Resolve(t.Context(), first.Record.ID, Resolution{As: Succeeded, By: "op"}))
+	if got := p.want(t, Replay, intentFor("f")).Response; !got.Partial || got.Result.Text != "" {
+		t.Errorf("the upstream's error would be replayed as the success: %+v", got)
+	}
+	must(p.Release(t.Context(), first.Record.ID, "op", "wanted again"))
+	p.want(t, Execute, intentFor("f"))
+	if _, err := p.Call(t.Context(), "absent"); !errors.Is(err, ErrNotFound) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBodiesAreSealedAndBounded(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	request := &Request{Method: "POST", URL: "https://a.example/?q=private", Body: []byte("private"), Size: 7, Exact: true}
+	id := p.run(t, intentFor("f", func(intent *Intent) { intent.Request = request }), "private")
+	p.Note(Event{Call: id, Detail: "private"})
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	stored := p.dump(t, "/")
+	if strings.Contains(fmt.Sprint(stored), "private") {
+		t.Errorf("etcd holds a body in the clear: %q", stored)
+	}
+	if diff := cmp.Diff(request, must(p.Request(t.Context(), id))); diff != "" {
+		t.Error(diff)
+	}
+	if _, err := p.vault.open(resultsPrefix+"other", []byte(stored[resultsPrefix+id]), 1); err == nil {
+		t.Error("a result opens under another call's key")
+	}
+
+	noise := make([]byte, 2<<20)
+	_, _ = rand.Read(noise)
+	for name, text := range map[string]string{"compressible": strings.Repeat("a", 4<<20), "noise": string(noise)} {
+		p.run(t, intentFor(name), text)
+		got := p.want(t, Replay, intentFor(name)).Response
+		if got.Partial != (name == "noise") || !got.Partial && got.Result.Text != text || got.Result.Status != 201 {
+			t.Errorf("%s: partial = %v with %d bytes", name, got.Partial, len(got.Result.Text))
+		}
+	}
+}
+
+func TestAStoreKeepsItsSecretAndItsFormat(t *testing.T) {
+	t.Parallel()
+	p, log := join(t, startEtcd(t, 0)), slog.New(slog.DiscardHandler)
+	if _, err := Open(t.Context(), p.client, []byte(strings.Repeat("x", 32)), log); !errors.Is(err, ErrWrongSecret) {
+		t.Errorf("another secret: %v", err)
+	}
+	must(p.client.Put(t.Context(), metaKey, `{"format":2}`))
+	if _, err := Open(t.Context(), p.client, testSecret, log); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a later format: %v", err)
+	}
+}

@@ -1,0 +1,120 @@
+package coordstore
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore/embedded"
+	"github.com/semel-proxy/semel/policy"
+)
+
+var testSecret = []byte(strings.Repeat("s", 32))
+
+// startEtcd runs a real etcd for one test, and returns its endpoint.
+func startEtcd(t testing.TB, quota int64) string {
+	t.Helper()
+	server := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), Quota: quota}))
+	t.Cleanup(func() { _ = server.Close() })
+	return server.Endpoint()
+}
+
+// process is a store as one sidecar has it.
+type process struct {
+	*Store
+	// meddle, once set, stands between the store and each transaction that writes.
+	meddle atomic.Pointer[func(send func(context.Context) error) error]
+	writes atomic.Int64
+}
+
+func join(t testing.TB, endpoint string) *process {
+	t.Helper()
+	p := &process{}
+	intercept := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		send := func(ctx context.Context) error { return invoke(ctx, method, request, reply, conn, options...) }
+		if txn, ok := request.(*etcdserverpb.TxnRequest); ok && len(txn.Compare) > 0 {
+			p.writes.Add(1)
+			if meddle := p.meddle.Load(); meddle != nil {
+				return (*meddle)(send)
+			}
+		}
+		return send(ctx)
+	}
+	client := must(clientv3.New(clientv3.Config{
+		Endpoints: []string{endpoint}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(intercept)},
+	}))
+	p.Store = must(Open(t.Context(), client, testSecret, slog.New(slog.DiscardHandler)))
+	t.Cleanup(func() {
+		_ = p.Close()
+		_ = client.Close()
+	})
+	return p
+}
+
+func intentFor(fingerprint string, changes ...func(*Intent)) *Intent {
+	intent := &Intent{
+		Record: Record{
+			Fingerprint: fingerprint, Agent: "a", Effect: policy.Once, CreatedAt: time.Now(), Window: time.Hour, Retention: time.Hour,
+		},
+		AttachKey: true, Timeout: time.Hour,
+	}
+	for _, change := range changes {
+		change(intent)
+	}
+	return intent
+}
+
+func waiting(intent *Intent) { intent.Wait = time.Minute }
+
+// want claims a call, and fails unless the verdict is the action.
+func (p *process) want(t testing.TB, action Action, intent *Intent) Verdict {
+	t.Helper()
+	verdict, err := p.Claim(t.Context(), intent)
+	if err != nil || verdict.Action != action {
+		t.Fatalf("claiming %s: action %d (%v), want %d", intent.Record.Fingerprint, verdict.Action, err, action)
+	}
+	return verdict
+}
+
+// run executes a call to its success, and returns its ID.
+func (p *process) run(t testing.TB, intent *Intent, text string, handles ...string) string {
+	t.Helper()
+	verdict := p.want(t, Execute, intent)
+	settlement := success(text)
+	settlement.Handles = handles
+	<-verdict.Attempt.Settle(settlement)
+	return verdict.Record.ID
+}
+
+func success(text string) Settlement {
+	return Settlement{Outcome: adapters.Succeeded, At: time.Now(), Response: &adapters.Response{
+		Result: adapters.Result{OK: true, Status: 201, Text: text},
+		Reply:  &adapters.Reply{Protocol: "rest", Status: 201, Header: http.Header{"A": {"b"}}, Body: []byte(text)},
+	}}
+}
+
+// dump returns all that etcd holds under a prefix.
+func (p *process) dump(t testing.TB, prefix string) map[string]string {
+	all := map[string]string{}
+	for _, kv := range must(p.client.Get(t.Context(), prefix, clientv3.WithPrefix())).Kvs {
+		all[string(kv.Key)] = string(kv.Value)
+	}
+	return all
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

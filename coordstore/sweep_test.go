@@ -1,0 +1,149 @@
+package coordstore
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/semel-proxy/semel/adapters"
+)
+
+func TestASweepLeavesOnlyWhatStillCounts(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	var spent []string
+	for i := range 70 { // more than one batch
+		id := p.run(t, intentFor(fmt.Sprint("old", i), func(intent *Intent) { intent.Request = &Request{} }), "", fmt.Sprint("h", i))
+		p.Note(Event{Call: id})
+		spent = append(spent, id)
+	}
+	p.Note(Event{Code: adapters.TooLarge})
+	must(p.Release(t.Context(), spent[0], "op", ""))
+	p.run(t, intentFor("old0", func(intent *Intent) { intent.Record.Window = 0 }), "held for good", "h0")
+	p.want(t, Execute, intentFor("running"))
+	<-p.want(t, Execute, intentFor("unknown")).Attempt.Settle(Settlement{Outcome: adapters.Unknown, At: time.Now()})
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	for _, c := range []struct {
+		after   time.Duration
+		records int
+	}{{59 * time.Minute, 73}, {119 * time.Minute, 72}, {121 * time.Minute, 3}} {
+		if err := p.sweep(t.Context(), time.Now().Add(c.after), time.Hour); err != nil {
+			t.Fatal(err)
+		}
+		if n := len(p.dump(t, callsPrefix)); n != c.records {
+			t.Errorf("after %s: %d records, want %d", c.after, n, c.records)
+		}
+	}
+	left := fmt.Sprint(p.dump(t, root))
+	for _, trace := range append(spent, eventsPrefix) {
+		if strings.Contains(left, trace) {
+			t.Errorf("%s is left behind", trace)
+		}
+	}
+	p.want(t, Replay, intentFor("old0"))
+	if must(p.findHandle(t.Context(), []string{"h0"})) == "" {
+		t.Error("a later execution lost its handle")
+	}
+}
+
+func TestOneProcessTakesARoundAndCompacts(t *testing.T) {
+	t.Parallel()
+	endpoint := startEtcd(t, 0)
+	a, b := join(t, endpoint), join(t, endpoint)
+	must(a.round(t.Context(), time.Hour, time.Hour))
+	first := must(a.lastTurn(t.Context()))
+	if must(b.round(t.Context(), time.Hour, time.Hour)); must(b.lastTurn(t.Context())).revision != first.revision {
+		t.Error("a round was taken before it was due")
+	}
+
+	must(b.takeTurn(t.Context(), first, time.Now()))
+	if _, err := a.takeTurn(t.Context(), first, time.Now()); !errors.Is(err, errOvertaken) {
+		t.Errorf("two processes took one turn: %v", err)
+	}
+	must(b.round(t.Context(), time.Hour, time.Hour))
+	if _, err := a.client.Get(t.Context(), metaKey, clientv3.WithRev(first.revision)); !errors.Is(err, rpctypes.ErrCompacted) {
+		t.Errorf("reading old history: %v", err)
+	}
+}
+
+func TestAFullStoreDropsResultsAndKeepsItsRecords(t *testing.T) {
+	t.Parallel()
+	endpoint := startEtcd(t, 4<<20)
+	p := join(t, endpoint)
+	noise := make([]byte, 64<<10)
+	_, _ = rand.Read(noise)
+	const calls = 40
+	for i := range calls {
+		p.run(t, intentFor(fmt.Sprint(i)), string(noise))
+	}
+	for i := 0; ; i++ {
+		if _, err := p.client.Put(t.Context(), fmt.Sprint("/ballast/", i%20), string(noise)); errors.Is(err, rpctypes.ErrNoSpace) {
+			break
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	late := join(t, endpoint)
+	late.want(t, Replay, intentFor("0"))
+	if _, err := late.Claim(t.Context(), intentFor("new")); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("a claim on a full store: %v", err)
+	}
+	must(late.round(t.Context(), time.Hour, time.Hour))
+	late.run(t, intentFor("new"), "there is room")
+	if oldest := late.want(t, Replay, intentFor("0")).Response; !oldest.Partial || !oldest.Result.OK {
+		t.Errorf("the oldest result is kept: %v", oldest.Partial)
+	}
+	if n := len(must(late.Calls(t.Context(), Query{}))); n != calls+1 {
+		t.Errorf("%d records are left", n)
+	}
+}
+
+func TestListingsAreNewestFirstAndEventsAreCounted(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	old := Record{ID: idAt(time.Now().AddDate(-2, 0, 0)) + "-old", Fingerprint: "0", Status: Unknown}
+	must(p.client.Do(t.Context(), putJSON(callsPrefix+old.ID, old)))
+	var id string
+	for _, name := range []string{"1", "2", "3"} {
+		id = p.run(t, intentFor(name), "+")
+	}
+	for want, query := range map[string]Query{
+		"3210": {},
+		"3+2+": {Limit: 2, Results: true},
+		"0":    {Limit: 1, Match: func(r *Record) bool { return r.Status == Unknown }},
+	} {
+		got := ""
+		for _, record := range must(p.Calls(t.Context(), query)) {
+			if got += record.Fingerprint; record.Result != nil {
+				got += record.Result.Text
+			}
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+
+	for range 5 {
+		p.Note(Event{Call: id, Mark: adapters.Replayed})
+	}
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	total := 0
+	for _, event := range must(p.Events(t.Context(), id)) {
+		total += event.Count
+	}
+	if total != 5 {
+		t.Errorf("%d replays are noted", total)
+	}
+}
