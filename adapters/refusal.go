@@ -65,6 +65,8 @@ type Refusal struct {
 	Call string
 	// Members are further facts for the caller, such as the current document.
 	Members map[string]any
+	// MayPass says that a retry can help, though it cannot with this code as a rule.
+	MayPass bool
 }
 
 // Refuse returns a refusal with the code's usual status.
@@ -91,6 +93,6 @@ func (r *Refusal) With(name string, value any) *Refusal {
 func (r *Refusal) Title() string { return codes[r.Code].title }
 
 // Retryable reports whether sending the same call again can help.
-func (r *Refusal) Retryable() bool { return codes[r.Code].retry }
+func (r *Refusal) Retryable() bool { return codes[r.Code].retry || r.MayPass }
 
 func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Detail }

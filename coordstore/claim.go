@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
 )
 
 // maxUnanswered bounds the claims that are chased after their callers have left.
@@ -34,10 +35,15 @@ type Intent struct {
 	Wait, Timeout time.Duration
 	// OnWait, if set, is called each time that the call starts to wait.
 	OnWait func()
+	// TaskLimits are given to the call's task if this is its first call.
+	TaskLimits policy.TaskLimits
+
+	work *Abort // set for a compensation
 }
 
 // Claim decides whether a call executes. It returns [Wait] only once the
-// intent's wait is over, or the store is lost during it.
+// intent's wait is over, or the store is lost during it. A call that would
+// execute in a task that is not open gets [ErrTaskClosed].
 func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
 	waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(intent.Wait))
 	defer cancel()
@@ -73,8 +79,10 @@ func (s *Store) claimNow(ctx context.Context, intent *Intent, joined *sighting) 
 
 	call := intent.Record
 	var err error
-	if call.Undoes, err = s.findHandle(ctx, intent.Undoes); err != nil {
-		return Verdict{}, err
+	if !call.Compensation {
+		if call.Undoes, err = s.findHandle(ctx, intent.Undoes); err != nil {
+			return Verdict{}, err
+		}
 	}
 	seen := joined
 	if seen == nil || decide(seen.prior, &call) != Replay {
@@ -159,10 +167,14 @@ func (s *Store) act(ctx context.Context, intent *Intent, call Record, seen *sigh
 }
 
 // insert makes the call its fingerprint's latest execution, on condition that
-// nothing seen has changed and that this process's lease lives.
+// nothing seen has changed, its task is open and this process's lease lives.
 func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *sighting) (*Attempt, error) {
 	if s.unanswered.Load() >= maxUnanswered {
 		return nil, fmt.Errorf("%w: too many claims are unanswered", ErrUnavailable)
+	}
+	admitted, err := s.admission(ctx, &call, intent.work, seen.guessed)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.outdateUndo(ctx, seen.prior); err != nil {
 		return nil, err
@@ -174,8 +186,8 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *s
 	record := newRecord(call, intent, owner, time.Now())
 
 	t := txn{
-		when: []clientv3.Cmp{at(latestKey(record), seen.latest)},
-		then: []clientv3.Op{clientv3.OpPut(latestKey(record), record.ID), putJSON(callsPrefix+record.ID, record)},
+		when: append(admitted, at(latestKey(record), seen.latest)),
+		then: append(enrolment(record, intent), clientv3.OpPut(latestKey(record), record.ID), putJSON(callsPrefix+record.ID, record)),
 	}
 	if seen.prior != nil {
 		t.when = append(t.when, at(callsPrefix+seen.prior.ID, seen.prior.Revision))
@@ -201,7 +213,8 @@ func newRecord(r Record, intent *Intent, owner string, now time.Time) *Record {
 }
 
 // Resume takes over an unknown call, to send it again under its key. It
-// returns nil if the record has changed meanwhile.
+// returns nil if the record has changed meanwhile. That send may be the first
+// to have an effect, so a task that is not open gives [ErrTaskClosed].
 func (s *Store) Resume(ctx context.Context, unknown *Record, timeout time.Duration) (*Attempt, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -213,8 +226,12 @@ func (s *Store) Resume(ctx context.Context, unknown *Record, timeout time.Durati
 	if err != nil {
 		return nil, err
 	}
+	admitted, err := s.admission(ctx, unknown, nil, false)
+	if err != nil {
+		return nil, err
+	}
 	key := callsPrefix + next.ID
-	attempt, err := s.acquire(ctx, txn{when: []clientv3.Cmp{at(key, unknown.Revision)}, then: []clientv3.Op{putJSON(key, next)}}, &next)
+	attempt, err := s.acquire(ctx, txn{when: append(admitted, at(key, unknown.Revision)), then: []clientv3.Op{putJSON(key, next)}}, &next)
 	if errors.Is(err, errOvertaken) {
 		return nil, nil
 	}

@@ -90,6 +90,10 @@ type Record struct {
 	Undoes   string   `json:"undoes,omitempty"`
 	UndoneBy string   `json:"undone_by,omitempty"`
 	Handles  []string `json:"handles,omitempty"`
+	// Compensable says that the call's route had a compensation when it was made.
+	Compensable bool `json:"compensable,omitempty"`
+	// Compensation says that Semel made this call, to compensate the one that it undoes.
+	Compensation bool `json:"is_compensation,omitempty"`
 	// Audit lists what was decided about the call other than by its reply.
 	Audit []Ruling `json:"audit,omitempty"`
 

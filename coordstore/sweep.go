@@ -86,6 +86,7 @@ func (s *Store) sweep(ctx context.Context, now time.Time, retention time.Duratio
 	_, err := s.commit(ctx, txn{then: []clientv3.Op{clientv3.OpDelete(strays, clientv3.WithRange(strays+horizon))}})
 	return errors.Join(err,
 		s.sweepRecords(ctx, callsPrefix+horizon, func(r *Record) bool { return r.spent(now.Add(-r.Retention)) }),
+		s.sweepTasks(ctx, now),
 	)
 }
 
@@ -93,6 +94,9 @@ func (s *Store) sweep(ctx context.Context, now time.Time, retention time.Duratio
 func (r *Record) spent(then time.Time) bool {
 	if r.Observed && r.Status != Running {
 		return then.After(r.SettledAt.Add(r.Window))
+	}
+	if r.Compensation && r.Status == Succeeded {
+		return then.After(r.SettledAt) // the call that it undid now says so itself
 	}
 	return (r.Status == Succeeded || r.Status == Failed) && r.expired(then)
 }
@@ -102,6 +106,7 @@ func (r *Record) spent(then time.Time) bool {
 func (s *Store) sweepRecords(ctx context.Context, end string, spent func(*Record) bool) error {
 	// A nested transaction's operations count against what its parent leaves.
 	const batchSize = maxOps / 2
+	needed := s.stillNeeded(ctx)
 	var batch []clientv3.Op
 	flush := func() (err error) {
 		if len(batch) > 0 {
@@ -111,7 +116,7 @@ func (s *Store) sweepRecords(ctx context.Context, end string, spent func(*Record
 		return err
 	}
 	err := s.scanRecords(ctx, callsPrefix, end, func(record *Record) (bool, error) {
-		if spent(record) {
+		if spent(record) && !needed(record) {
 			batch = append(batch, removal(record))
 		}
 		if len(batch) < batchSize {
@@ -134,6 +139,7 @@ func removal(record *Record) clientv3.Op {
 	if record.Literal != "" {
 		deletes = append(deletes, deleteIfNaming(latestKey(record.asLiteral()), record.ID))
 	}
+	deletes = append(deletes, taskRemovals(record)...)
 	for _, handle := range record.Handles {
 		deletes = append(deletes, deleteIfNaming(handlesPrefix+handle, record.ID))
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
 )
 
 // This file is the record's state machine. Each transition takes a record by
@@ -31,6 +32,8 @@ type Settlement struct {
 	Undelivered bool
 	// Handles are what later calls will find this execution by.
 	Handles []string
+	// Parameters are kept for the call's compensation. They may be nil.
+	Parameters *policy.Parameters
 }
 
 // settle records what the owner of an attempt saw. The owner may be late: a

@@ -18,11 +18,12 @@ var errOvertaken = errors.New("overtaken by another writer")
 type change struct {
 	next   func(Record) (Record, error)
 	beside []clientv3.Op
+	when   []clientv3.Cmp // must hold too
 }
 
 // settling is a change that also stores a settlement's response and handles.
 func (s *Store) settling(id string, settlement Settlement, next func(Record) (Record, error)) change {
-	c := change{next: next}
+	c := change{next: next, beside: s.putParameters(id, settlement.Parameters)}
 	if settlement.Response != nil {
 		c.beside = append(c.beside, s.putResponse(id, *settlement.Response, settlement.Limit))
 	}
@@ -60,7 +61,12 @@ func (s *Store) transit(ctx context.Context, record *Record, c change) (*Record,
 	}
 	var t txn
 	t.replace(record, &next)
-	t.then = append(t.then, c.beside...)
+	t.when, t.then = append(t.when, c.when...), append(t.then, c.beside...)
+	if record.Status == Failed && next.Status != Failed {
+		if err := s.addRevival(ctx, &t, &next); err != nil {
+			return nil, err
+		}
+	}
 	if record.Status != Succeeded && next.Status == Succeeded && next.Undoes != "" {
 		if err := s.addUndo(ctx, &t, &next); err != nil {
 			return nil, err

@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -95,3 +97,18 @@ func (p *Policy) Compensation(params *Parameters) *Compensation {
 func (c *Compensation) Draft(read SecretReader) (adapters.Draft, error) {
 	return c.call.draft(c.params, http.Header{}, read)
 }
+
+// Credentials returns a draft with only the call's origin and the headers that
+// come from a [Secret], for when there is no result to take values from.
+func (c *Compensation) Credentials(read SecretReader) (adapters.Draft, error) {
+	bare := ownCall{origin: c.call.origin, secrets: c.call.secrets}
+	for _, header := range c.call.Headers {
+		if _, kept := c.call.secrets[header.Key]; kept {
+			bare.Headers = append(bare.Headers, header)
+		}
+	}
+	return bare.draft(c.params, http.Header{}, read)
+}
+
+// SecretHeaders names the headers that come from a [Secret].
+func (c *Compensation) SecretHeaders() []string { return slices.Sorted(maps.Keys(c.call.secrets)) }

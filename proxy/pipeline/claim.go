@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
@@ -34,13 +35,16 @@ func (p *Pipeline) claim(ctx context.Context, x *exchange) (coordstore.Verdict, 
 	if err == nil && verdict.Action == coordstore.Doubt && p.dispel(ctx, x, verdict.Record) {
 		verdict, err = p.store.Claim(ctx, intent)
 	}
+	if errors.Is(err, coordstore.ErrTaskClosed) {
+		err = taskClosed(x.plan.Task)
+	}
 	return verdict, err
 }
 
 // dispel tries to learn what became of an unknown call, and reports whether the
 // ledger is worth asking again.
 func (p *Pipeline) dispel(ctx context.Context, x *exchange, unknown *coordstore.Record) bool {
-	return p.resend(ctx, x, unknown)
+	return p.resend(ctx, x, unknown) || p.verify(ctx, x, unknown).Settled
 }
 
 // intent describes the call to the ledger.
@@ -55,12 +59,15 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 			Fingerprint: x.identity.Fingerprint, Literal: x.identity.Literal, Content: x.identity.Content, Account: x.identity.Account,
 			Key: key, KeyTTL: plan.KeyTTL,
 			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
+			Compensable: plan.Compensable(),
 		},
 		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
 		AttachKey: key == "" && canCarryKey(plan),
 		Undoes:    x.identity.Undoes,
 		Wait:      plan.Wait,
 		Timeout:   plan.Timeout,
+
+		TaskLimits: x.policy.TaskLimits(),
 	}
 }
 

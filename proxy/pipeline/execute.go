@@ -123,8 +123,10 @@ func (p *Pipeline) settlement(x *exchange, outcome adapters.Outcome, answer *ada
 	switch outcome {
 	case adapters.Succeeded:
 		settlement.Handles = x.plan.Handles(p.store.FingerprintKey(), &answer.Response)
+		settlement.Parameters = x.plan.CompensationParameters(&answer.Result)
 	case adapters.Unknown, adapters.Pending:
 		settlement.Handles = x.plan.Handles(p.store.FingerprintKey(), nil)
+		settlement.Parameters = x.plan.CompensationParameters(nil) // an error's id is not the effect's
 	case adapters.Failed:
 		return settlement
 	}

@@ -33,6 +33,22 @@ func refusalOf(verdict coordstore.Verdict) *adapters.Refusal {
 	}
 }
 
+// withHope tells a caller that asking again may clear an unknown outcome up,
+// where its route has an honoured key or a read-back.
+func (x *exchange) withHope(refusal *adapters.Refusal) *adapters.Refusal {
+	if refusal.Code == adapters.OutcomeUnknown && x.mayClearUp() {
+		refusal.MayPass = true
+		refusal.Detail = "Semel may yet find out what happened, so it is safe to send the very same call again later. " + refusal.Detail
+	}
+	return refusal
+}
+
+func taskClosed(task string) *adapters.Refusal {
+	return adapters.Refuse(adapters.TaskClosed,
+		"This call's task has been completed or aborted, so the call was not sent. Do not retry it. Stop working on the task, and tell the user.").
+		With("task", task)
+}
+
 func unreachable(cause error) *adapters.Refusal {
 	return adapters.Refuse(adapters.UpstreamUnreachable, "The upstream could not be reached (%v). It is safe to try again.", cause)
 }

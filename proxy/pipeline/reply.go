@@ -32,13 +32,13 @@ func noReply(x *exchange, sent *upstream.Sent) error {
 	refusal := adapters.Refuse(adapters.OutcomeUnknown,
 		"The call was sent, but no whole reply came (%v), so it may or may not have taken effect. %s", sent.Err, whenUnknown)
 	refusal.Status = http.StatusBadGateway
-	return refusal.About(x.record)
+	return x.withHope(refusal).About(x.record)
 }
 
 // answerDuplicate answers a call that does not execute.
 func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) error {
 	if refusal := refusalOf(verdict); refusal != nil {
-		return refusal
+		return x.withHope(refusal)
 	}
 	x.marked(adapters.Replayed, verdict.Record.ID)
 	if !p.replay(x, verdict) {

@@ -1,0 +1,209 @@
+package compensation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/pipeline"
+)
+
+const (
+	// maxTries bounds the tries at one compensation in one abort.
+	maxTries   = 4
+	minBackoff = 250 * time.Millisecond
+	// maxBackoff also bounds the wait for a read-back to be conclusive.
+	maxBackoff = 15 * time.Second
+)
+
+// stuck is why an abort needs a person. It is stored in the clear.
+type stuck struct{ reason string }
+
+func (s stuck) Error() string { return s.reason }
+
+func stuckf(format string, args ...any) error { return stuck{fmt.Sprintf(format, args...)} }
+
+// work takes an abort as far as it goes.
+func (w *Worker) work(ctx context.Context, task coordstore.Task) error {
+	steps, err := w.Plan(ctx, task.ID)
+	if err != nil {
+		return err
+	}
+	// Taking a task only to let it go would wake the other workers for ever.
+	next := slices.IndexFunc(steps, func(s Step) bool { return s.Action != Keep && s.Action != Undone })
+	if next >= 0 && errors.Is(steps[next].Problem, ErrElsewhere) && task.Worker == "" {
+		return fmt.Errorf("call %s: %w", steps[next].Record.ID, steps[next].Problem)
+	}
+
+	abort, err := w.store.TakeAbort(ctx, task)
+	if err != nil {
+		return err
+	}
+	kept, err := w.follow(ctx, abort, steps)
+	ending := context.WithoutCancel(ctx)
+	if reason, ok := errors.AsType[stuck](err); ok && ctx.Err() == nil {
+		w.config.Log.Warn("a task is stuck", "task", task.ID, "reason", reason.reason)
+		return abort.Stick(ending, reason.reason)
+	}
+	if err != nil {
+		_ = abort.Leave(ending) // or else this process tries again, or its lease ends
+		return err
+	}
+	if err = abort.Finish(ending, kept); err == nil {
+		w.config.Log.Info("a task is aborted", "task", task.ID, "uncompensated", kept)
+	}
+	return err
+}
+
+// follow takes the steps in order, and returns how many effects it had to keep.
+func (w *Worker) follow(ctx context.Context, abort *coordstore.Abort, steps []Step) (kept int, err error) {
+	for _, step := range steps {
+		if step.Action == Compensate && step.Record.Compensate == coordstore.CompensateNone {
+			if _, err := abort.Mark(ctx, step.Record.ID, coordstore.CompensatePending); err != nil {
+				return 0, err
+			}
+		}
+	}
+	for _, step := range steps {
+		if step.Action == Undone {
+			continue
+		}
+		action, err := w.take(ctx, abort, step.Record.ID)
+		if err != nil {
+			return 0, err
+		}
+		if action == Keep {
+			kept++
+		}
+	}
+	return kept, nil
+}
+
+// take deals with one call as it stands now, until there is nothing more to do
+// about it, and returns the action that says so.
+func (w *Worker) take(ctx context.Context, abort *coordstore.Abort, id string) (Action, error) {
+	for {
+		record, err := w.store.Call(ctx, id)
+		if errors.Is(err, coordstore.ErrNotFound) {
+			return Skip, nil // the sweeper leaves all that can be compensated
+		} else if err != nil {
+			return "", err
+		}
+		step, err := w.step(ctx, w.config.Policy(), record)
+		switch {
+		case err != nil:
+		case errors.Is(step.Problem, ErrElsewhere):
+			err = fmt.Errorf("call %s: %w", id, step.Problem)
+		case step.Action == Await:
+			w.config.Log.Info("an abort waits for a running call", "task", record.Task, "call", id)
+			w.store.Await(ctx, record)
+		case step.Action == Resolve:
+			err = w.resolve(ctx, step)
+		case step.Action == Compensate:
+			return Undone, w.compensate(ctx, abort, step)
+		default:
+			return step.Action, nil
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+}
+
+// resolve returns nil if the unknown call is worth looking at again.
+func (w *Worker) resolve(ctx context.Context, step Step) error {
+	inquiry := w.config.Pipeline.Verify(ctx, w.config.Policy(), step.Record, step.Errand)
+	if inquiry.Settled {
+		return nil
+	}
+	if !inquiry.AskAgain.IsZero() && time.Until(inquiry.AskAgain) <= maxBackoff {
+		sleep(ctx, time.Until(inquiry.AskAgain))
+		return nil
+	}
+	return stuckf("call %s may or may not have happened; %s", step.Record.ID, howToResolve(step.Record.ID, inquiry.AskAgain))
+}
+
+func howToResolve(id string, askAgain time.Time) string {
+	advice := "ask the upstream, run 'semel calls resolve " + id + " --as succeeded|failed', and abort again"
+	if askAgain.After(time.Now()) {
+		advice = "abort again after " + askAgain.Add(time.Second).UTC().Format(time.RFC3339) + ", or " + advice
+	}
+	return advice
+}
+
+// compensate returns nil once the call is marked as compensated.
+func (w *Worker) compensate(ctx context.Context, abort *coordstore.Abort, step Step) error {
+	id := step.Record.ID
+	if step.Record.Compensate != coordstore.CompensateRunning {
+		if _, err := abort.Mark(ctx, id, coordstore.CompensatePending); err != nil {
+			return err
+		}
+	}
+	try, err := pipeline.Try{Status: coordstore.Failed, Reason: fmt.Sprint(step.Problem)}, error(nil)
+	if step.Problem == nil {
+		if try, err = w.persist(ctx, abort, step); err != nil {
+			return err
+		}
+	}
+	if try.Status == coordstore.Succeeded {
+		w.config.Log.Info("a call is compensated", "task", step.Record.Task, "call", id, "by", try.Call)
+		return nil
+	}
+
+	record, err := abort.Mark(ctx, id, coordstore.CompensateFailed)
+	switch {
+	case err != nil || record.Compensate == coordstore.CompensateDone:
+		return err
+	case try.Status == coordstore.Unknown:
+		return stuckf("the compensation of call %s may or may not have happened (%s); %s", id, try.Reason, howToResolve(try.Call, try.AskAgain))
+	case try.Call != "":
+		return stuckf("the compensation of call %s failed (%s); see 'semel calls show %s', put it right, and abort again", id, try.Reason, try.Call)
+	}
+	return stuckf("call %s cannot be compensated (%s); put it right, and abort again", id, try.Reason)
+}
+
+// persist tries a compensation until it succeeds, or another try is of no use.
+func (w *Worker) persist(ctx context.Context, abort *coordstore.Abort, step Step) (try pipeline.Try, err error) {
+	for setbacks := 0; ctx.Err() == nil; {
+		// A success counts once the ledger has it, which is when the call is marked done.
+		record, err := abort.Mark(ctx, step.Record.ID, coordstore.CompensateRunning)
+		if err != nil || record.Compensate == coordstore.CompensateDone {
+			try.Status = coordstore.Succeeded
+			return try, err
+		}
+		if try, err = w.config.Pipeline.Compensate(ctx, w.config.Policy(), abort, record, step.Errand); err != nil {
+			return try, err
+		}
+		if try.Status == coordstore.Succeeded || try.Status == coordstore.Running {
+			continue
+		}
+		setbacks++
+		delay, again := backoff(try, setbacks, time.Now())
+		if !again {
+			return try, ctx.Err()
+		}
+		sleep(ctx, delay+rand.N(delay/4+1))
+	}
+	return try, ctx.Err()
+}
+
+// backoff says whether to try again after so many setbacks, and how much later.
+func backoff(try pipeline.Try, setbacks int, now time.Time) (time.Duration, bool) {
+	// It reads Retry-After only from a reply with such a status.
+	reply := &http.Response{StatusCode: http.StatusTooManyRequests, Header: try.Header}
+	delay := min(retryablehttp.DefaultBackoff(minBackoff, maxBackoff, setbacks-1, reply), maxBackoff)
+	if try.Status == coordstore.Unknown {
+		if try.AskAgain.IsZero() || try.AskAgain.Sub(now) > maxBackoff {
+			return 0, false
+		}
+		delay = max(delay, try.AskAgain.Sub(now))
+	}
+	return delay, setbacks < maxTries
+}

@@ -1,0 +1,173 @@
+// Package compensation carries out aborts: it compensates the succeeded calls
+// of an aborting task, newest first.
+//
+// Every sidecar has a [Worker] that looks out for such tasks and for deadlines.
+// A command that aborts a task does the work itself:
+//
+//	task, err := worker.Abort(ctx, id, by, note)
+//
+// All progress is in the store, so any worker carries on where a dead one
+// stopped. One that lacks a call's route, credential or stdio server leaves the
+// task to the others.
+package compensation
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/pipeline"
+)
+
+const (
+	// agendaPoll covers for a broken watch, and for a policy that has changed.
+	agendaPoll = 15 * time.Second
+	// agendaRest bounds how often a busy fleet's changes make a sidecar read.
+	agendaRest = 250 * time.Millisecond
+	// maxTasks is how many tasks a sidecar attends to at once.
+	maxTasks = 64
+	// handOver is how long Abort waits for another worker to take on what it cannot.
+	handOver = 3 * time.Second
+)
+
+// ErrElsewhere wraps the reason why only another process can go on with a task.
+var ErrElsewhere = errors.New("this process cannot go on")
+
+var errAttended = errors.New("another worker has the task")
+
+// Config is what a worker is made of.
+type Config struct {
+	Store    *coordstore.Store
+	Pipeline *pipeline.Pipeline
+	Policy   func() *policy.Policy
+	Log      *slog.Logger
+	// Stdio names the stdio MCP server that the pipeline's transport reaches, if any.
+	Stdio string
+}
+
+// Worker works on aborts. It is safe for concurrent use.
+type Worker struct {
+	config Config
+	store  *coordstore.Store
+	inHand sync.Map // the IDs of the tasks that a goroutine is working on
+}
+
+// New returns a worker that does nothing until it is asked to.
+func New(config Config) *Worker { return &Worker{config: config, store: config.Store} }
+
+// Run attends to every task that needs it, until ctx ends. It then returns once
+// the compensations that it has sent are settled.
+func (w *Worker) Run(ctx context.Context) {
+	var attending sync.Map
+	var group sync.WaitGroup
+	defer group.Wait()
+	slots := make(chan struct{}, maxTasks)
+	changes := w.store.AgendaChanges(ctx)
+	for {
+		due, next, err := w.store.Agenda(ctx)
+		if err != nil && ctx.Err() == nil {
+			w.config.Log.Debug("aborts and deadlines could not be read", "error", err)
+		}
+		for _, id := range due {
+			if _, already := attending.LoadOrStore(id, true); !already {
+				group.Go(func() {
+					defer attending.Delete(id)
+					w.attend(ctx, id, slots)
+				})
+			}
+		}
+		wait := agendaPoll
+		if !next.IsZero() {
+			wait = min(wait, time.Until(next))
+		}
+		select {
+		case <-changes:
+			sleep(ctx, agendaRest)
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// attend stays with a task until it needs no worker, or not this one. While
+// another has it, that one may die.
+func (w *Worker) attend(ctx context.Context, id string, slots chan struct{}) {
+	for ctx.Err() == nil {
+		slots <- struct{}{}
+		task, err := w.advance(ctx, id)
+		<-slots
+		switch {
+		case errors.Is(err, ErrElsewhere):
+			w.config.Log.Debug("an abort is left to another process", "task", id, "error", err)
+			return
+		case errors.Is(err, coordstore.ErrNotFound), err == nil && task.Status != coordstore.TaskAborting:
+			return
+		case err != nil && !passing(err) && ctx.Err() == nil:
+			w.config.Log.Warn("an abort could not go on", "task", id, "error", err)
+			return
+		case err != nil:
+			sleep(ctx, time.Second)
+		}
+	}
+}
+
+// passing reports whether an error goes away by itself.
+func passing(err error) bool {
+	return errors.Is(err, errAttended) || errors.Is(err, coordstore.ErrSuperseded) || errors.Is(err, coordstore.ErrUnavailable)
+}
+
+// Abort aborts a task, or resumes its abort, and returns it once it is aborted
+// or stuck. After an error, such as [ErrElsewhere], the task may be aborting
+// still, for the first worker that can go on with it.
+func (w *Worker) Abort(ctx context.Context, id, by, note string) (coordstore.Task, error) {
+	task, err := w.store.BeginAbort(ctx, id, by, note)
+	if err != nil || task.Status != coordstore.TaskAborting {
+		return task, err
+	}
+	for lastHope := time.Now(); ; sleep(ctx, 100*time.Millisecond) {
+		task, err = w.advance(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return task, context.Cause(ctx)
+		case err == nil && task.Status != coordstore.TaskAborting:
+			return task, nil
+		case errors.Is(err, ErrElsewhere) && time.Since(lastHope) < handOver:
+		case errors.Is(err, coordstore.ErrUnavailable) && time.Since(lastHope) < time.Minute:
+		case err == nil || errors.Is(err, errAttended) || errors.Is(err, coordstore.ErrSuperseded):
+			lastHope = time.Now()
+		default:
+			return task, err
+		}
+	}
+}
+
+// advance does what this process can for a task now, and returns the task as it
+// was before that.
+func (w *Worker) advance(ctx context.Context, id string) (coordstore.Task, error) {
+	task, err := w.store.EnforceDeadline(ctx, id)
+	if err != nil || task.Status != coordstore.TaskAborting {
+		return task, err
+	}
+	if _, busy := w.inHand.LoadOrStore(id, true); busy {
+		return task, errAttended
+	}
+	defer w.inHand.Delete(id)
+	if attended, err := w.store.Attended(ctx, task); err != nil {
+		return task, err
+	} else if attended {
+		return task, errAttended
+	}
+	return task, w.work(ctx, task)
+}
+
+func sleep(ctx context.Context, delay time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+}

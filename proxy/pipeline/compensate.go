@@ -1,0 +1,133 @@
+package pipeline
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// Errand is a compensation with its values and credentials filled in.
+type Errand struct {
+	*policy.Compensation
+	Draft adapters.Draft
+}
+
+func (e *Errand) credentials() http.Header {
+	header := http.Header{}
+	for _, name := range e.SecretHeaders() {
+		header[name] = e.Draft.Header[name]
+	}
+	return header
+}
+
+// digest tells whether two errands ask for the same, whatever their credentials.
+func (e *Errand) digest(key []byte) string {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(jsondoc.AppendCanonical(nil, []any{e.Protocol, e.Draft.Method, e.Draft.URL.String(), e.Draft.Name, e.Draft.Body}))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Try is how one try at a compensation ended.
+type Try struct {
+	// Status is Running if the try is worth repeating at once, to learn more.
+	Status coordstore.Status
+	// Call is the ID of the compensation's record, if it got one.
+	Call string
+	// Reason says why it did not succeed. It holds nothing from a body.
+	Reason string
+	// Header is that of the upstream's reply, if there was one.
+	Header http.Header
+	// AskAgain is when another try may clear up an unknown outcome. Zero is never.
+	AskAgain time.Time
+}
+
+// Compensate makes one try at compensating a call. It is a guarded call like
+// any other, under whichever route matches it: so it is sent only if no earlier
+// try may have had its effect, or if the upstream honours that try's key.
+func (p *Pipeline) Compensate(ctx context.Context, current *policy.Policy, work *coordstore.Abort, original *coordstore.Record, errand *Errand) (Try, error) {
+	draft := errand.Draft
+	draft.Header = draft.Header.Clone()
+	call, done, err := p.compose(ctx, current, errand.Protocol, draft)
+	if err != nil {
+		return Try{Status: coordstore.Failed, Reason: err.Error()}, ctx.Err()
+	}
+	defer done()
+
+	x := newExchange(nil, new(http.Request).WithContext(ctx), current)
+	defer x.close()
+	x.call, x.plan = call, current.Plan(call, policy.Caller{Agent: p.config.Caller.Agent})
+	x.plan.Task = ""                                                 // as baggage it would have the next sidecar refuse the call
+	x.identity, _ = x.plan.IdentifyBy(p.store.FingerprintKey(), nil) // only for its account
+	intent := p.intent(x)
+	intent.Record.Operation = "compensate with " + errand.Operation
+	intent.Record.Content = errand.digest(p.store.FingerprintKey())
+	for _, name := range errand.SecretHeaders() {
+		delete(intent.Request.Header, name) // whether or not its name looks like a credential's
+	}
+
+	verdict, err := work.Claim(ctx, original, *intent)
+	if err != nil {
+		return Try{}, err
+	}
+	prior := verdict.Record
+	switch verdict.Action {
+	case coordstore.Execute:
+		return p.attemptCompensation(ctx, x, verdict.Attempt), nil
+	case coordstore.Doubt:
+		return p.dispelCompensation(ctx, x, prior)
+	}
+	return Try{Status: prior.Status, Call: prior.ID, Reason: "an earlier try, which asked for something else, may have had its effect"}, nil
+}
+
+func (p *Pipeline) attemptCompensation(ctx context.Context, x *exchange, attempt *coordstore.Attempt) Try {
+	sent := p.execute(ctx, x, attempt)
+	try := Try{Status: coordstore.Status(sent.Outcome), Call: attempt.Record().ID, Reason: fmt.Sprint(sent.Err)}
+	if answer := sent.Answer; answer != nil {
+		try.Reason = fmt.Sprint("the upstream answered with status ", answer.Result.Status)
+		if answer.Result.Status == http.StatusOK {
+			try.Reason = "the upstream answered with an error"
+		}
+		if answer.Reply != nil {
+			try.Header = answer.Reply.Header
+		}
+	}
+	if sent.Outcome == adapters.Pending {
+		try.Status = coordstore.Running
+	}
+	if sent.Outcome == adapters.Unknown && x.mayClearUp() {
+		try.AskAgain = time.Now()
+	}
+	return try
+}
+
+// dispelCompensation tries to learn what became of an earlier try.
+func (p *Pipeline) dispelCompensation(ctx context.Context, x *exchange, unknown *coordstore.Record) (Try, error) {
+	try := Try{Status: coordstore.Running, Call: unknown.ID}
+	if mayResend(unknown, x, time.Now()) {
+		attempt, err := p.store.Resume(ctx, unknown, x.plan.Timeout)
+		if attempt != nil {
+			try = p.attemptCompensation(ctx, x, attempt)
+		}
+		if try.Status == coordstore.Failed {
+			try.Status = coordstore.Unknown // a refused resend says nothing about the first send
+		}
+		return try, err
+	}
+	if inquiry := p.verify(ctx, x, unknown); !inquiry.Settled {
+		try.Status, try.AskAgain, try.Reason = coordstore.Unknown, inquiry.AskAgain, "an earlier try may have had its effect"
+	}
+	return try, nil
+}
+
+// mayClearUp reports whether a duplicate could learn what became of this call,
+// should its outcome be unknown.
+func (x *exchange) mayClearUp() bool { return x.plan.KeyTTL > 0 || x.plan.Verification() != nil }
