@@ -5,12 +5,15 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -58,11 +61,30 @@ func start(t *testing.T, config Config) *fixture {
 		config.Handler = http.HandlerFunc(describe)
 	}
 	f.Server = New(config)
+	f.dialer = ownServersOnly()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	f.address = listener.Addr().String()
 	go func() { _ = f.Serve(listener) }()
 	t.Cleanup(func() { f.Close() })
 	return f
+}
+
+// ownServers holds the addresses at which tests listen.
+var ownServers sync.Map
+
+// ownServersOnly keeps the server from looking for made-up destinations, as it
+// would when a busy machine makes a client slow to speak.
+func ownServersOnly() net.Dialer {
+	errElsewhere := errors.New("not a test's own server")
+	return net.Dialer{
+		Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errElsewhere }},
+		Control: func(_, address string, _ syscall.RawConn) error {
+			if _, own := ownServers.Load(address); !own {
+				return errElsewhere
+			}
+			return nil
+		},
+	}
 }
 
 func (f *fixture) dialProxy() net.Conn {
@@ -111,7 +133,11 @@ func (f *fixture) wantBypass(reason Reason) {
 // listen runs serve on each connection to the address that it returns.
 func listen(t *testing.T, serve func(net.Conn)) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	t.Cleanup(func() { listener.Close() })
+	ownServers.Store(listener.Addr().String(), true)
+	t.Cleanup(func() {
+		ownServers.Delete(listener.Addr().String())
+		listener.Close()
+	})
 	go func() {
 		for {
 			conn, err := listener.Accept()

@@ -84,6 +84,7 @@ type Server struct {
 	http   *http.Server
 	opened *handoff // connections that turned out to hold HTTP
 	start  sync.Once
+	dialer net.Dialer
 
 	closed context.Context // done once everything is to be cut
 	cut    context.CancelFunc

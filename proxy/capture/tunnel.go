@@ -93,18 +93,17 @@ func (s *Server) dial(ctx context.Context, to destination) (net.Conn, error) {
 }
 
 func (s *Server) dialVia(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
-	var dialer net.Dialer
 	if via == nil {
-		return dialer.DialContext(ctx, "tcp", address)
+		return s.dialer.DialContext(ctx, "tcp", address)
 	}
 	if defaultPorts[via.Scheme] == "" {
-		socks, err := proxy.FromURL(via, &dialer)
+		socks, err := proxy.FromURL(via, &s.dialer)
 		if err != nil {
 			return nil, err
 		}
 		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", address)
 	}
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(via.Hostname(), portOf(via)))
+	conn, err := s.dialer.DialContext(ctx, "tcp", net.JoinHostPort(via.Hostname(), portOf(via)))
 	if err == nil && via.Scheme == "https" {
 		conn, err = s.secure(ctx, conn, via.Hostname())
 	}
