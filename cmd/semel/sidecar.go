@@ -68,6 +68,7 @@ type sidecar struct {
 // openSidecar wires a sidecar, which outlives ctx. The caller must close it.
 func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOptions) (*sidecar, error) {
 	s := &sidecar{flags: flags, options: options, log: flags.logger(), metrics: telemetry.NewMetrics()}
+	slog.SetDefault(s.log) // for the adapters, which have no logger of their own
 	var err error
 	if s.policy, err = policyfile.Open(flags.policyFile); err != nil {
 		return nil, err
