@@ -65,6 +65,8 @@ type Store struct {
 
 	checked    atomic.Bool  // the secret and the format are known to match
 	unanswered atomic.Int64 // claims that may or may not have been committed
+	reading    batcher
+	writing    batcher
 	hints      hints
 	ownership  ownership
 	vigils     vigils

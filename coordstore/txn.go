@@ -48,11 +48,17 @@ func (s *Store) read(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnRes
 }
 
 func (s *Store) repeat(ctx context.Context, t txn) (reply *clientv3.TxnResponse, err error) {
+	send := s.sendShared
 	err = retry(ctx, func(try context.Context) error {
-		reply, err = s.client.Txn(try).If(t.when...).Then(t.then...).Else(t.otherwise...).Commit()
+		reply, err = send(try, t)
+		send = s.send
 		return err
 	})
 	return reply, err
+}
+
+func (s *Store) send(ctx context.Context, t txn) (*clientv3.TxnResponse, error) {
+	return s.client.Txn(ctx).If(t.when...).Then(t.then...).Else(t.otherwise...).Commit()
 }
 
 // retry makes a request until etcd answers it or ctx ends.

@@ -1,0 +1,203 @@
+package coordstore
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// lanes is how many requests of a kind may be under way before others gather.
+	lanes = 2
+	// A nested transaction's operations count against what its parent leaves.
+	maxBatch      = maxOps / 2
+	maxBatchBytes = 512 << 10
+)
+
+// batcher sends the transactions that are waiting as one request. Nothing waits
+// for company: while a lane is free, a transaction goes alone and at once.
+//
+// Nested compares all see the state before the request, so transactions travel
+// together only if none of them writes a key that another touches.
+type batcher struct {
+	mu      sync.Mutex
+	busy    int
+	waiting []*passenger
+}
+
+// passenger is one transaction's place in the queue.
+type passenger struct {
+	ctx context.Context
+	txn
+	footprint
+	done  chan struct{}
+	reply *clientv3.TxnResponse
+	err   error
+}
+
+// footprint is what a transaction touches.
+type footprint struct {
+	reads, writes []string
+	onlyReads     bool // and compares nothing
+	places, bytes int  // that it takes up in a batch
+}
+
+// footprint reports false for a transaction that must go alone: one with a
+// range, a nested transaction, or too much in it.
+func (t txn) footprint() (f footprint, ok bool) {
+	if max(len(t.when), len(t.then), len(t.otherwise)) > maxOps-maxBatch {
+		return f, false
+	}
+	for _, compare := range t.when {
+		if len(compare.GetCompare().GetRangeEnd()) > 0 {
+			return f, false
+		}
+		f.reads = append(f.reads, string(compare.KeyBytes()))
+	}
+	for _, ops := range [][]clientv3.Op{t.then, t.otherwise} {
+		for i := range ops {
+			switch op := &ops[i]; {
+			case op.IsTxn() || len(op.RangeBytes()) > 0:
+				return f, false
+			case op.IsGet():
+				f.reads = append(f.reads, string(op.KeyBytes()))
+			default:
+				f.writes = append(f.writes, string(op.KeyBytes()))
+			}
+			f.bytes += len(ops[i].KeyBytes()) + len(ops[i].ValueBytes())
+		}
+	}
+	f.places = 1
+	if f.onlyReads = len(f.writes)+len(t.when) == 0; f.onlyReads {
+		f.places = len(t.then)
+	}
+	return f, f.bytes <= maxBatchBytes
+}
+
+// sendShared sends a transaction once, with whatever else is waiting.
+func (s *Store) sendShared(ctx context.Context, t txn) (*clientv3.TxnResponse, error) {
+	f, ok := t.footprint()
+	if !ok {
+		return s.send(ctx, t)
+	}
+	b := &s.writing
+	if f.onlyReads {
+		b = &s.reading
+	}
+
+	b.mu.Lock()
+	if b.busy < lanes {
+		b.busy++
+		b.mu.Unlock()
+		reply, err := s.send(ctx, t)
+		if batch := b.next(); batch != nil {
+			go s.carry(b, batch)
+		}
+		return reply, err
+	}
+	p := &passenger{ctx: ctx, txn: t, footprint: f, done: make(chan struct{})}
+	b.waiting = append(b.waiting, p)
+	b.mu.Unlock()
+
+	select {
+	case <-p.done:
+		return p.reply, p.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// carry keeps a lane for as long as transactions are waiting.
+func (s *Store) carry(b *batcher, batch []*passenger) {
+	for ; batch != nil; batch = b.next() {
+		var ops []clientv3.Op
+		for _, p := range batch {
+			ops = append(ops, p.ops()...)
+		}
+		ctx, cancel := context.WithTimeout(s.life, tryTimeout)
+		reply, err := s.send(ctx, txn{then: ops})
+		cancel()
+		for _, p := range batch {
+			if err != nil {
+				p.err = sharedError{err.Error()}
+			} else {
+				p.reply = p.takeReply(reply)
+			}
+			close(p.done)
+		}
+	}
+}
+
+// ops are the transaction as part of a larger one. Plain reads are not nested,
+// because etcd takes any nesting for a write and sends it through Raft.
+func (p *passenger) ops() []clientv3.Op {
+	if p.onlyReads {
+		return p.then
+	}
+	return []clientv3.Op{clientv3.OpTxn(p.when, p.then, p.otherwise)}
+}
+
+// takeReply takes the transaction's own share off the front of a batch's reply.
+func (p *passenger) takeReply(whole *clientv3.TxnResponse) *clientv3.TxnResponse {
+	own := &clientv3.TxnResponse{Header: whole.Header, Succeeded: true, Responses: whole.Responses[:p.places]}
+	if !p.onlyReads {
+		nested := whole.Responses[0].GetResponseTxn()
+		own.Succeeded, own.Responses = nested.Succeeded, nested.Responses
+	}
+	whole.Responses = whole.Responses[p.places:]
+	return own
+}
+
+// sharedError is the failure of a whole batch. It may be another's fault, so it
+// has no code for anyone to act on: each transaction tries again alone.
+type sharedError struct{ text string }
+
+func (e sharedError) Error() string { return e.text }
+
+// next returns the next batch, or gives the lane up and returns nil.
+func (b *batcher) next() []*passenger {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var batch []*passenger
+	if batch, b.waiting = board(b.waiting); batch == nil {
+		b.busy--
+	}
+	return batch
+}
+
+// board splits a queue into those that can travel together and those that
+// stay, and drops those whose callers have left.
+func board(queue []*passenger) (batch, staying []*passenger) {
+	if len(queue) == 0 {
+		return nil, nil
+	}
+	written := make(map[string]bool, 4*min(len(queue), maxBatch)) // false for a key that is only read
+	places, bytes := 0, 0
+	for i, p := range queue {
+		if places+p.places > maxBatch {
+			return batch, append(staying, queue[i:]...)
+		}
+		if p.ctx.Err() != nil {
+			continue
+		}
+		if bytes+p.bytes > maxBatchBytes || p.clashes(written) {
+			staying = append(staying, p)
+			continue
+		}
+		for _, key := range p.reads {
+			written[key] = false
+		}
+		for _, key := range p.writes {
+			written[key] = true
+		}
+		batch, places, bytes = append(batch, p), places+p.places, bytes+p.bytes
+	}
+	return batch, staying
+}
+
+func (f footprint) clashes(written map[string]bool) bool {
+	return slices.ContainsFunc(f.reads, func(key string) bool { return written[key] }) ||
+		slices.ContainsFunc(f.writes, func(key string) bool { _, touched := written[key]; return touched })
+}
