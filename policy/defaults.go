@@ -31,10 +31,11 @@ type defaults struct {
 
 // places are names in the parts of a request.
 type places struct {
-	Authorization []glob `yaml:"authorization"` // values of that header
-	Headers       []glob `yaml:"headers"`
-	Query         []glob `yaml:"query"`
-	Body          []glob `yaml:"body"`
+	Authorization []glob         `yaml:"authorization"` // values of that header
+	Headers       []glob         `yaml:"headers"`
+	Query         []glob         `yaml:"query"`
+	Body          []glob         `yaml:"body"`
+	Paths         []pathTemplate `yaml:"paths"`
 
 	headers, query, body nameSet
 }

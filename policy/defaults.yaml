@@ -289,6 +289,16 @@ secrets:
   body: [token, "*apikey", apitoken, accesstoken, authtoken, refreshtoken, idtoken, sessiontoken, bearertoken,
     "*secret", "*secretkey", secretaccesskey, privatekey, "*password", passwd, passphrase, authorization,
     credentials, clientassertion, cvc, cvv]
+  # The webhooks of Slack, Discord, Teams and IFTTT, and Telegram's bots.
+  paths:
+    - /services/T*/B*/{secret}
+    - /triggers/*/*/{secret}
+    - /workflows/T*/*/*/{secret}
+    - /api/webhooks/*/{secret...}
+    - /api/v*/webhooks/*/{secret...}
+    - /webhookb2/*/IncomingWebhook/{secret...}
+    - /trigger/**/with/key/{secret}
+    - /bot*:{secret}/*
 
 # A request with one of these is signed: nothing that it already has is changed.
 signed:

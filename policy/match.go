@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy/internal/decode"
 )
 
 // Protocols and methods that the policy knows by name.
@@ -20,6 +21,7 @@ const (
 // match picks calls. Every key that is given must hold, and a list holds if
 // any of its items does.
 type match struct {
+	decode.Source `yaml:"-"`
 	// The upstream, such as api.example.com, "*.example.com" or 127.0.0.1:8080. For a stdio server, its --server name.
 	Host []hostPattern `yaml:"host"`
 	// The HTTP method, or the protocol's own, such as tools/call.
@@ -30,6 +32,19 @@ type match struct {
 	Protocol []string `yaml:"protocol" enum:"rest,mcp,a2a,llm,grpc"`
 	// The MCP tool, JSON-RPC method or first GraphQL field. * stands for any text.
 	Name []glob `yaml:"name"`
+}
+
+// Validate implements [decode.Validator]. A key that is left empty would match
+// every call, which is seldom what its author meant.
+func (m *match) Validate() error {
+	for key, items := range map[string]int{
+		"host": len(m.Host), "method": len(m.Method), "path": len(m.Path), "protocol": len(m.Protocol), "name": len(m.Name),
+	} {
+		if m.Has(key) && items == 0 {
+			return m.Errorf(key, "%s is an empty list; give it a value, or leave it out to match any", key)
+		}
+	}
+	return nil
 }
 
 // method is an HTTP method, or has a slash as MCP's and A2A's do.

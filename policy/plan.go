@@ -78,6 +78,9 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 		}
 		plan.Why = cited
 	}
+	if plan.Effect == None && len(plan.route.undoes) > 0 {
+		plan.Effect = Inflight // the least that lets the ledger see it
+	}
 	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || p.bodyMayMatter(call, rule))
 	plan.applySettings()
 	return plan
@@ -100,7 +103,7 @@ func (p *Plan) findRoute() {
 	}
 	p.Route, p.Declared = p.route.Name, p.route != undeclared
 	if p.Operation == "" {
-		p.Operation = operationOf(p.Call)
+		p.Operation = p.defaultOperation()
 	}
 }
 
@@ -170,21 +173,21 @@ func (p *Policy) bodyMayMatter(call *adapters.Call, rule *defaultRule) bool {
 	return false
 }
 
-// operationOf names a call that no route names.
-func operationOf(call *adapters.Call) string {
-	switch {
+// defaultOperation names a call that no route names.
+func (p *Plan) defaultOperation() string {
+	switch call := p.Call; {
 	case call.Name != "" && call.Protocol != "llm": // whose name is a model
 		return call.Name
 	case isMessaging(call):
 		return call.Method + " " + call.Host
 	default:
-		return call.Method + " " + call.Host + maskPath(call.Path)
+		return call.Method + " " + call.Host + maskPath(p.redactPath(call.Path))
 	}
 }
 
-// maskPath hides the segments that may be secrets, as a webhook's last one is.
+// maskPath hides the segments that look like tokens, since an operation is
+// logged and a URL may be all that a webhook asks for.
 func maskPath(path string) string {
-	const shortestSecret = 20
 	if len(path) <= shortestSecret {
 		return path
 	}

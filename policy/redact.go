@@ -11,8 +11,12 @@ import (
 	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
-// redacted stands where a secret was.
-const redacted = "[redacted]"
+const (
+	// redacted stands where a secret was.
+	redacted = "[redacted]"
+	// shortestSecret is the least length at which a path's segment is taken for one.
+	shortestSecret = 20
+)
 
 // Redact returns a copy of the request that is fit to store: it has no header,
 // query parameter or body field that may be a credential. If the body had to
@@ -21,6 +25,10 @@ func (p *Plan) Redact() (request *adapters.Request, whole bool) {
 	request, whole = p.redactBody()
 	request = request.Clone()
 	request.URL.User = nil
+	if path := p.redactPath(p.Call.Path); path != p.Call.Path {
+		request.URL.Path, _ = url.PathUnescape(path) // a normal path's escapes are valid
+		request.URL.RawPath = path
+	}
 	request.URL.RawQuery, _ = p.splitQuery(request.URL.RawQuery)
 	request.Header = p.RedactHeader(request.Header)
 	request.Trailer = p.RedactHeader(request.Trailer)
@@ -42,13 +50,52 @@ func (p *Plan) redactBody() (request *adapters.Request, whole bool) {
 		text, _ := jsondoc.Marshal(p.blanked(message)) // a value always marshals
 		return request.WithBody(text), false
 	}
-	if p.Call.Opaque || !p.hasSecret(p.Call.Body) {
+	if p.Call.Opaque && p.namesSecret(request) {
+		return request.WithBody(nil), false
+	}
+	if !p.hasSecret(p.Call.Body) {
 		return request, true
 	}
 	if edited, err := p.Call.Codec.Edit(adapters.Edit{Body: p.blanked(p.Call.Body)}); err == nil && edited != p.Call {
 		return edited.Request, false
 	}
 	return request.WithBody(nil), false
+}
+
+// namesSecret reports whether a body that did not parse, and is short enough to
+// be stored, has a secret's name where JSON, a form or XML would put one.
+func (p *Plan) namesSecret(request *adapters.Request) bool {
+	if int64(len(request.Body)) > p.policy.Limits().StoredRequest {
+		return false
+	}
+	plain, _ := request.Plain()
+	start := 0
+	for i, c := range plain {
+		if isAlphanumeric(c) || c == '_' || c == '-' {
+			continue
+		}
+		if i > start && strings.IndexByte(`"'=:>]`, c) >= 0 && p.isSecretField(string(plain[start:i])) {
+			return true
+		}
+		start = i + 1
+	}
+	return false
+}
+
+// redactPath puts * where a known kind of path has its secret.
+func (p *Plan) redactPath(path string) string {
+	if len(path) <= shortestSecret {
+		return path
+	}
+	normal := normalPath(path)
+	for i := range p.policy.builtin.Secrets.Paths {
+		template := &p.policy.builtin.Secrets.Paths[i]
+		params, _ := template.bind(normal)
+		if secret, _ := params["secret"].(string); len(secret) >= shortestSecret {
+			return strings.Replace(template.blank(normal), "{secret}", "*", 1)
+		}
+	}
+	return path
 }
 
 // Lend returns a copy of a redacted request with this call's credentials in its
@@ -61,6 +108,9 @@ func (p *Plan) Lend(stored *adapters.Request) *adapters.Request {
 		}
 	}
 	lent.URL.User = own.URL.User
+	if lent.URL.EscapedPath() == p.redactPath(p.Call.Path) {
+		lent.URL.Path, lent.URL.RawPath = own.URL.Path, own.URL.RawPath
+	}
 	ownRest, secrets := p.splitQuery(own.URL.RawQuery)
 	switch rest, _ := p.splitQuery(lent.URL.RawQuery); {
 	case rest == ownRest:
@@ -92,20 +142,25 @@ func (p *Plan) isSecretHeader(name string) bool {
 
 // splitQuery parts a raw query's secrets from the rest, and keeps their bytes.
 func (p *Plan) splitQuery(raw string) (rest, secrets string) {
-	builtin := p.policy.builtin
 	var kept, taken []string
 	for pair := range strings.SplitSeq(raw, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		if plain, err := url.QueryUnescape(name); err == nil {
-			name = plain
-		}
-		if name = strings.ToLower(name); builtin.Credentials.query.has(name) || builtin.Secrets.query.has(name) {
+		// Some servers also part pairs at a semicolon.
+		if slices.ContainsFunc(strings.Split(pair, ";"), p.isSecretPair) {
 			taken = append(taken, pair)
 		} else {
 			kept = append(kept, pair)
 		}
 	}
 	return strings.Join(kept, "&"), strings.Join(taken, "&")
+}
+
+func (p *Plan) isSecretPair(pair string) bool {
+	name, _, _ := strings.Cut(pair, "=")
+	if plain, err := url.QueryUnescape(name); err == nil {
+		name = plain
+	}
+	name = strings.ToLower(name)
+	return p.policy.builtin.Credentials.query.has(name) || p.policy.builtin.Secrets.query.has(name)
 }
 
 // isSecretField goes by the last part of a form's name, such as card[cvc].

@@ -173,6 +173,9 @@ func fillStruct(target reflect.Value, n *node, f field) error {
 		if source.Has(fields[at].key) {
 			return key.at.Errorf("the key %q is given twice", fields[at].key)
 		}
+		if fields[at].required && n.items[i].kind == null {
+			return key.at.Errorf("%s is empty; it needs a value", fields[at].key)
+		}
 		source.keys[fields[at].key] = key.at
 		if err := fill(target.FieldByIndex(fields[at].index), n.items[i], fields[at]); err != nil {
 			return err

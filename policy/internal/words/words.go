@@ -67,10 +67,10 @@ func (v *Vocabulary) Validate() error {
 	return nil
 }
 
-// Name reads the name of a tool or a procedure.
+// Name reads the name of a tool or a procedure, or a batch of them joined by +.
 func (v *Vocabulary) Name(name string) Reading {
 	var heaviest Reading
-	for rest := Split(name); len(rest) > 0; {
+	for rest := Split(strings.ReplaceAll(name, "+", " and ")); len(rest) > 0; {
 		end := slices.IndexFunc(rest, func(word string) bool { return slices.Contains(v.Conjunctions, word) })
 		if end < 0 {
 			end = len(rest)

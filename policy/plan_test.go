@@ -1,0 +1,213 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
+)
+
+func TestUndeclaredCalls(t *testing.T) {
+	posts := func(paths string) (calls []sent) {
+		for path := range strings.FieldsSeq(paths) {
+			calls = append(calls, send("POST "+path, `{}`))
+		}
+		return calls
+	}
+	tools := func(names string) (calls []sent) {
+		for name := range strings.FieldsSeq(names) {
+			calls = append(calls, callTool(name, `{}`))
+		}
+		return calls
+	}
+	rpc := func(method string) sent { return send("POST /rpc", `{"jsonrpc":"2.0","id":1,"method":"`+method+`"}`) }
+	p := loadPolicy(t, "")
+	for effect, groups := range map[policy.Effect][][]sent{
+		policy.None: {
+			{send("GET /pay", ``), send("HEAD /pay", ``), send("OPTIONS /pay", ``), send("PUT /pay", `{}`), send("PROPFIND /pay", ``)},
+			posts(`/search /v1/users/search /search/users /jobs/7/status /jobs/status/7 /index/_search /v1/docs:batchGet /api/users.list
+				/pkg.Orders/ListOrders /login /oauth/token /v1/threads /sessions /queue/pop /jobs/claim /v1/traces /otel/v1/logs /refunds/list`),
+			tools("get_refund list_payments searchOrders read_file job_status create_session create_thread claim_job getHTTPStatus get-book"),
+			{rpc("eth_getBalance"), send("POST /graphql", `{"query":"{ createdOrders }"}`)},
+			{rpcOverMCP("initialize", `{}`), rpcOverMCP("tools/list", `{}`), rpcOverMCP("tools/call", `{}`), send("DELETE /mcp", ``, "Mcp-Session-Id: 1")},
+			{send("POST /a2a", `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"1"}}`, "A2A-Version: 1.0")},
+			{send("POST /v1/chat/completions", `{"model":"m","messages":[]}`), pay(``, "Content-Type: application/grpc")},
+			{pay(``, "Content-Type: application/x-git-receive-pack-request"), pay(`{}`, "Authorization: AWS4-HMAC-SHA256 Credential=A/1")},
+		},
+		policy.Inflight: {
+			{send("PATCH /pay", `{}`), send("DELETE /search", ``), rpc("toggleLight")},
+			posts("/vm/7/stop /vm/7:start /lights/on /toggle/lights /tests/run /status/nightly /settings/update"),
+			tools("edit_file run_tests browser_click set_status status_update delete_session refund_status post_status frobnicate 송금"),
+		},
+		policy.Once: {
+			posts(`/ /pay /payments /send /lists/7/items /list/7/items /history/7/refund /search/7/comments /threads/7/messages /claims
+				/lists /budget /target /listings /orders/7/cancel /tokens/transfer /search/create /pkg.SearchService/CreateIndex /결제`),
+			tools("create_list list_create list_add_item send_status get_or_create_user search_and_book slack_post_message " +
+				"transfer_tokens create_claim bookReservation refund_order add_to_history"),
+			{rpc("transfer"), rpc("getBalance+transfer"), send("POST /graphql", `{"query":"mutation { createList }"}`), send("POST /query", `{"query":"mutation { pay }"}`)},
+			{tellAgent("m1", "get the status", ""), pay(`{}`, "Upgrade: h2c")},
+		},
+	} {
+		for _, group := range groups {
+			for _, call := range group {
+				if plan := call.plan(p); plan.Effect != effect || plan.Declared || plan.Route != "" {
+					t.Errorf("%s %s: got %s by %s, want %s", call.line, call.body, plan.Effect, plan.Why, effect)
+				}
+			}
+		}
+	}
+}
+
+func TestAnnotatedToolsAreNotGuarded(t *testing.T) {
+	for _, trait := range []adapters.Trait{adapters.TraitReadOnly, adapters.TraitIdempotent} {
+		call := decodeRequest(callTool("create_index", `{}`).request())
+		call.Traits = append(call.Traits, trait)
+		if plan := loadPolicy(t, "").Plan(call, policy.Caller{}); plan.Effect != policy.None {
+			t.Errorf("%s: got %s", trait, plan.Effect)
+		}
+	}
+}
+
+func TestMatch(t *testing.T) {
+	lines := func(lines ...string) (calls []sent) {
+		for _, line := range lines {
+			calls = append(calls, send(line, `{}`))
+		}
+		return calls
+	}
+	handshakes := []sent{
+		rpcOverMCP("initialize", `{}`), rpcOverMCP("tools/list", `{}`), rpcOverMCP("tasks/get", `{"taskId":"1"}`),
+		send("POST /mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`),
+		send("GET /mcp", ``, "Mcp-Session-Id: 1"), send("DELETE /mcp", ``, "Mcp-Session-Id: 1"),
+		send("POST /a2a", `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"1"}}`, "A2A-Version: 1.0"),
+		send("POST /graphql", `{"query":"{ orders }"}`), send("GET /pay", ``), send("HEAD /pay", ``), send("OPTIONS /pay", ``),
+	}
+	for _, c := range []struct {
+		match     string
+		hit, miss []sent
+	}{
+		{`host: API.example.com`, append(lines("PUT http://api.example.com.:81/", "POST /search"), callTool("get_x", `{}`), tellAgent("1", "", "")), handshakes},
+		{`method: post`, lines("POST /"), append(lines("PUT /"), handshakes...)},
+		{`protocol: MCP`, []sent{callTool("x", `{}`)}, append(lines("POST /mcp"), handshakes...)},
+		{`host: "*.example.com"`, lines("POST https://a.b.example.com/"), lines("POST https://example.com/", "POST https://a.example.com.evil.test/")},
+		{`host: "api.example.com:443"`, lines("POST /"), lines("POST http://api.example.com/", "POST https://api.example.com:8443/")},
+		{`host: ["[::1]:80", 결제.example]`, lines("POST http://[::1]/", "POST https://xn--p89a133c.example/"), lines("POST http://[::1]:81/")},
+		{`host: shop.test`, []sent{send("POST http://127.0.0.1:9/", `{}`, "Host: shop.test")}, lines("POST http://127.0.0.1:9/")},
+		{`method: [GET, delete]`, lines("GET /", "DELETE /"), append(lines("POST /"), send("GET /", ``, "Upgrade: websocket"))},
+		{`path: /pay`, lines("POST /pay/", "POST /p%61y?x=1"), lines("POST /Pay", "POST /payments", "POST /v1/pay", "POST /pay/7")},
+		{`path: "/a/{id}:cancel"`, lines("POST /a/7:cancel", "POST /a/x%2Fy:cancel"), lines("POST /a/:cancel", "POST /a/x/y:cancel")},
+		{`path: [/v1.0/**, "/f/{rest...}", /결제/*]`, lines("POST /v1.0/a/b", "POST /f/a/b", "POST /%EA%B2%B0%EC%A0%9C/1"), lines("POST /v1x0/a", "POST /f/")},
+		{`name: "refund_*"`, []sent{callTool("refund_order", `{}`), send("POST /g", `{"query":"{ refund_list }"}`)}, []sent{callTool("get_refund_x", `{}`), pay(`{}`)}},
+		{`name: "*"`, []sent{callTool("x", `{}`)}, lines("POST /pay")},
+		{`protocol: mcp, method: resources/read`, []sent{rpcOverMCP("resources/read", `{}`)}, handshakes},
+	} {
+		p := loadPolicy(t, "routes: [{name: r, match: {"+c.match+"}}]")
+		for _, call := range c.hit {
+			if plan := call.plan(p); plan.Route != "r" || plan.Effect != policy.Once || !plan.Declared {
+				t.Errorf("{%s} misses %s %s", c.match, call.line, call.body)
+			}
+		}
+		for _, call := range c.miss {
+			if call.plan(p).Route != "" {
+				t.Errorf("{%s} takes %s %s", c.match, call.line, call.body)
+			}
+		}
+	}
+}
+
+func TestTheFirstRouteWins(t *testing.T) {
+	p := loadPolicy(t, `
+routes:
+  - {name: poll, match: {path: /poke}, effect: none}
+  - {match: {host: api.example.com}, effect: auto, window: 1h}
+  - {name: never, match: {path: /pay}}
+`)
+	for line, want := range map[string]string{
+		"POST /poke": "poll none", "POST /pay": "api.example.com once", "POST /search": "api.example.com none", "PATCH /x": "api.example.com inflight",
+	} {
+		if plan := send(line, `{}`).plan(p); plan.Route+" "+string(plan.Effect) != want {
+			t.Errorf("%s: got %s %s, want %s", line, plan.Route, plan.Effect, want)
+		}
+	}
+}
+
+func TestNeedsBody(t *testing.T) {
+	const aws = "Authorization: AWS4-HMAC-SHA256 Credential=A/1"
+	named := "routes: [{match: {protocol: mcp, name: pay}}]"
+	for _, c := range []struct {
+		policy string
+		call   sent
+		want   bool
+	}{
+		{"", pay(``, "Content-Type: image/png"), true},
+		{"", send("DELETE /x", ``), true},
+		{"", send("POST /query", ``), true},
+		{"", callTool("pay", `{}`), true},
+		{"", send("POST /search", ``, "Content-Type: application/x-ndjson"), false},
+		{"", send("PUT /x", ``), false},
+		{"", send("GET /x", ``), false},
+		{"", send("POST /v1/chat/completions", ``), false},
+		{"", send("POST /v1/traces", ``), false},
+		{"", pay(``, "Content-Type: application/grpc"), false},
+		{"", pay(``, aws), false},
+		{named, pay(``, aws), true},
+	} {
+		p := loadPolicy(t, c.policy)
+		if got := c.call.in(adapters.Unread).plan(p).NeedsBody; got != c.want || c.call.plan(p).NeedsBody {
+			t.Errorf("%+v under %q: got %v, want %v until it is read", c.call, c.policy, got, c.want)
+		}
+	}
+}
+
+func TestSettings(t *testing.T) {
+	type settings struct {
+		window, wait, timeout   time.Duration
+		observe, pass, envelope bool
+	}
+	const minute, top = time.Minute, "mode: observe\nwindow: 2m\nwait: 0\ntimeout: 3m\non_store_error: pass\n"
+	for _, c := range []struct {
+		policy, task string
+		want         settings
+	}{
+		{"", "", settings{window: 10 * minute, wait: 5 * minute, timeout: 15 * minute}},
+		{"", "t", settings{window: 24 * time.Hour, wait: 5 * minute, timeout: 15 * minute}},
+		{top, "t", settings{2 * minute, 0, 3 * minute, true, true, false}},
+		{top + oneRoute("result: envelope"), "", settings{2 * minute, 0, 3 * minute, true, true, true}},
+		{top + oneRoute("mode: enforce, window: 1d12h, wait: 1m, timeout: 4m, on_store_error: refuse"), "", settings{window: 36 * time.Hour, wait: minute, timeout: 4 * minute}},
+		{oneRoute("effect: exclusive, same_by: {a: $.body.a}"), "t", settings{wait: 5 * minute, timeout: 15 * minute}},
+		{"wait: 1m\n" + oneRoute("caller_key: trust"), "", settings{window: 10 * minute, timeout: 15 * minute}},
+	} {
+		plan := pay(`{}`).by(policy.Caller{Task: c.task}).plan(loadPolicy(t, c.policy))
+		if got := (settings{plan.Window, plan.Wait, plan.Timeout, plan.Observe, plan.PassOnStoreError, plan.Envelope}); got != c.want {
+			t.Errorf("%q: got %+v, want %+v", c.policy, got, c.want)
+		}
+	}
+}
+
+func TestOperationHoldsNoCredential(t *testing.T) {
+	for want, call := range map[string]sent{
+		"POST api.example.com/pay":                       send("POST https://u:p@api.example.com/pay?api_key=k", `{}`),
+		"POST api.example.com/bot123456:*/sendMessage":   send("POST /bot123456:AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw/sendMessage", `{}`),
+		"POST api.example.com/v1/payment_method_domains": send("POST /v1/payment_method_domains", `{}`),
+		"slack webhook": send("POST https://hooks.slack.com/services/T0/B0/abc", `{}`),
+		"refund_order":  callTool("refund_order", `{}`),
+	} {
+		if got := call.plan(loadPolicy(t, "")).Operation; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTunnels(t *testing.T) {
+	p := loadPolicy(t, `tunnel: ["*.bank.example", "db.test:5432"]`)
+	for hostport, want := range map[string]bool{
+		"API.bank.example:443": true, "a.bank.example.:8443": true, "db.test:5432": true,
+		"bank.example:443": false, "xbank.example:443": false, "db.test:443": false,
+	} {
+		if p.Tunnels(hostport) != want {
+			t.Errorf("Tunnels(%q) = %v", hostport, !want)
+		}
+	}
+}

@@ -1,0 +1,13 @@
+name: resend
+hosts: [api.resend.com]
+sources:
+  - https://resend.com/docs/dashboard/emails/idempotency-keys
+routes:
+  # No other endpoint honours a key.
+  - name: send
+    match: {method: POST, path: [/emails, /emails/batch]}
+    upstream_key:
+      header: Idempotency-Key
+      ttl: 24h
+      source: https://resend.com/docs/dashboard/emails/idempotency-keys
+    unknown_when: "$.result[?@ == 'concurrent_idempotent_requests']"
