@@ -13,8 +13,10 @@ import (
 // admission returns the compare that lets a call start in its task. An abort
 // fails that compare from the moment that it commits, so every execution is
 // either among the task's members by then or never happens. Unless the claim is
-// a guess, admission reads first, which tells a failed compare's cause.
-func (s *Store) admission(ctx context.Context, call *Record, work *Abort, guessed bool) ([]clientv3.Cmp, error) {
+// a guess, admission reads first, which tells a failed compare's cause. It
+// refuses only while what was seen still holds, since a call that has just
+// gained a twin is owed that twin's result.
+func (s *Store) admission(ctx context.Context, call *Record, work *Abort, guessed bool, seen ...clientv3.Cmp) ([]clientv3.Cmp, error) {
 	if call.Task == "" || call.Observed || call.Compensation && work == nil {
 		return nil, nil
 	}
@@ -23,9 +25,12 @@ func (s *Store) admission(ctx context.Context, call *Record, work *Abort, guesse
 		key, revision, refusal = tasksPrefix+taskName(call.Task), work.task.Revision, ErrSuperseded
 	}
 	if !guessed {
-		reply, err := s.read(ctx, clientv3.OpGet(key))
+		reply, err := s.commit(ctx, txn{when: seen, then: []clientv3.Op{clientv3.OpGet(key)}})
 		if err != nil {
 			return nil, err
+		}
+		if !reply.Succeeded {
+			return nil, errOvertaken
 		}
 		if found(reply, 0).GetModRevision() != revision {
 			return nil, refusal

@@ -172,7 +172,11 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *s
 	if s.unanswered.Load() >= maxUnanswered {
 		return nil, fmt.Errorf("%w: too many claims are unanswered", ErrUnavailable)
 	}
-	admitted, err := s.admission(ctx, &call, intent.work, seen.guessed)
+	unchanged := []clientv3.Cmp{at(latestKey(&call), seen.latest)}
+	if seen.prior != nil {
+		unchanged = append(unchanged, at(callsPrefix+seen.prior.ID, seen.prior.Revision))
+	}
+	admitted, err := s.admission(ctx, &call, intent.work, seen.guessed, unchanged...)
 	if err != nil {
 		return nil, err
 	}
@@ -186,11 +190,8 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *s
 	record := newRecord(call, intent, owner, time.Now())
 
 	t := txn{
-		when: append(admitted, at(latestKey(record), seen.latest)),
+		when: append(admitted, unchanged...),
 		then: append(enrolment(record, intent), clientv3.OpPut(latestKey(record), record.ID), putJSON(callsPrefix+record.ID, record)),
-	}
-	if seen.prior != nil {
-		t.when = append(t.when, at(callsPrefix+seen.prior.ID, seen.prior.Revision))
 	}
 	t.claimLiteral(record, seen.literal)
 	if intent.Request != nil {

@@ -130,10 +130,15 @@ func (w *Worker) draft(compensation *policy.Compensation, credentialsOnly bool) 
 		err = fmt.Errorf("%w: %w", ErrElsewhere, err)
 	case err != nil:
 		return nil, err
-	case draft.URL.Scheme == "stdio" && draft.URL.Host != w.config.Stdio:
+	case draft.URL.Scheme == "stdio" && !w.reaches(draft.URL.Host):
 		err = fmt.Errorf("%w: only 'semel mcp --server %s' reaches that server", ErrElsewhere, draft.URL.Host)
 	}
 	return &pipeline.Errand{Compensation: compensation, Draft: draft}, err
+}
+
+func (w *Worker) reaches(server string) bool {
+	_, known := w.stdio.Load(server)
+	return known
 }
 
 // parameters returns what was kept at a call's settle, over what its stored

@@ -45,19 +45,30 @@ type Config struct {
 	Pipeline *pipeline.Pipeline
 	Policy   func() *policy.Policy
 	Log      *slog.Logger
-	// Stdio names the stdio MCP server that the pipeline's transport reaches, if any.
-	Stdio string
 }
 
 // Worker works on aborts. It is safe for concurrent use.
 type Worker struct {
 	config Config
 	store  *coordstore.Store
+	wake   chan struct{}
 	inHand sync.Map // the IDs of the tasks that a goroutine is working on
+	stdio  sync.Map // the names of the stdio servers that the pipeline reaches
 }
 
 // New returns a worker that does nothing until it is asked to.
-func New(config Config) *Worker { return &Worker{config: config, store: config.Store} }
+func New(config Config) *Worker {
+	return &Worker{config: config, store: config.Store, wake: make(chan struct{}, 1)}
+}
+
+// Reach says that the pipeline's transport now reaches a stdio MCP server.
+func (w *Worker) Reach(server string) {
+	w.stdio.Store(server, true)
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
 
 // Run attends to every task that needs it, until ctx ends. It then returns once
 // the compensations that it has sent are settled.
@@ -86,6 +97,8 @@ func (w *Worker) Run(ctx context.Context) {
 		}
 		select {
 		case <-changes:
+			sleep(ctx, agendaRest)
+		case <-w.wake:
 			sleep(ctx, agendaRest)
 		case <-time.After(wait):
 		case <-ctx.Done():
