@@ -1,0 +1,75 @@
+//go:build bench
+
+package bench
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+func TestGuarded(t *testing.T) {
+	r := newRig(t)
+	store := r.store()
+	sidecar := r.sidecar()
+	client := must(clientv3.New(clientv3.Config{Endpoints: []string{store.address}}))
+	defer client.Close()
+
+	delay := race("Median µs, one caller",
+		contender{"upstream", func() float64 { return r.run(r.upstream, load{connections: 1, meanings: unique}).medianMicros }},
+		contender{"bare", func() float64 { return bare(t, client, 1).medianMicros }},
+		contender{"first-time", func() float64 { return r.guarded(sidecar, "executed", load{connections: 1, meanings: unique}).medianMicros }},
+		contender{"replay", func() float64 { return r.guarded(sidecar, "replayed", load{connections: 1, meanings: 10}).medianMicros }},
+	)
+	fmt.Printf("  (first-time - upstream) / bare: %.2f\n", (delay["first-time"]-delay["upstream"])/delay["bare"])
+
+	rate := race("Calls/s, 64 callers",
+		contender{"bare", func() float64 { return bare(t, client, 64).perSecond }},
+		contender{"first-time", func() float64 { return r.guarded(sidecar, "executed", load{connections: 64, meanings: unique}).perSecond }},
+		contender{"replay", func() float64 { return r.guarded(sidecar, "replayed", load{connections: 64, meanings: 100}).perSecond }},
+	)
+	fmt.Printf("  first-time / bare: %.2f\n  replay / first-time: %.2f\n", rate["first-time"]/rate["bare"], rate["replay"]/rate["first-time"])
+}
+
+// guarded runs a load, and makes sure that it measured the path that it meant to.
+func (r *rig) guarded(sidecar server, mark string, l load) outcome {
+	r.t.Helper()
+	count := func() float64 { return sidecar.metric("semel_calls_total", `outcome="`+mark+`"`) }
+	before := count()
+	o := r.run(sidecar.address, l)
+	if got := count() - before; got < o.requests-float64(l.meanings%unique+l.connections) {
+		r.t.Fatalf("of %.0f calls, %.0f were %s", o.requests, got, mark)
+	}
+	return o
+}
+
+// bare does the least that guarding a call can take, with no HTTP on either
+// side: two transactions that each compare and put 600 bytes.
+func bare(t *testing.T, client *clientv3.Client, callers int) outcome {
+	value := strings.Repeat("x", 600)
+	var mu sync.Mutex
+	var delays []float64
+	var all sync.WaitGroup
+	start := time.Now()
+	for range callers {
+		all.Go(func() {
+			for time.Since(start) < *length {
+				key, revision, began := "/bare/"+rand.Text(), int64(0), time.Now()
+				for range 2 {
+					unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+					revision = must(client.Txn(t.Context()).If(unchanged).Then(clientv3.OpPut(key, value)).Commit()).Header.Revision
+				}
+				mu.Lock()
+				delays = append(delays, micros(time.Since(began)))
+				mu.Unlock()
+			}
+		})
+	}
+	all.Wait()
+	return outcome{perSecond: float64(len(delays)) / time.Since(start).Seconds(), medianMicros: median(delays)}
+}
