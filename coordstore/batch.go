@@ -32,7 +32,7 @@ type passenger struct {
 	ctx context.Context
 	txn
 	footprint
-	done  chan struct{}
+	done  chan struct{} // closed with neither reply nor error, it says to go alone
 	reply *clientv3.TxnResponse
 	err   error
 }
@@ -103,6 +103,9 @@ func (s *Store) sendShared(ctx context.Context, t txn) (*clientv3.TxnResponse, e
 
 	select {
 	case <-p.done:
+		if p.reply == nil && p.err == nil {
+			return s.send(ctx, t)
+		}
 		return p.reply, p.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -160,41 +163,43 @@ func (e sharedError) Error() string { return e.text }
 func (b *batcher) next() []*passenger {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var batch []*passenger
-	if batch, b.waiting = board(b.waiting); batch == nil {
+	batch, alone, staying := board(b.waiting)
+	for _, p := range alone {
+		close(p.done)
+	}
+	if b.waiting = staying; batch == nil {
 		b.busy--
 	}
 	return batch
 }
 
-// board splits a queue into those that can travel together and those that
-// stay, and drops those whose callers have left.
-func board(queue []*passenger) (batch, staying []*passenger) {
+// board takes a batch off the front of a queue, and drops those whose callers
+// have left. Those that clash with it go alone: were they to stay, writers of
+// one key would get a round trip each, one after the other.
+func board(queue []*passenger) (batch, alone, staying []*passenger) {
 	if len(queue) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	written := make(map[string]bool, 4*min(len(queue), maxBatch)) // false for a key that is only read
 	places, bytes := 0, 0
 	for i, p := range queue {
-		if places+p.places > maxBatch {
-			return batch, append(staying, queue[i:]...)
+		switch {
+		case p.ctx.Err() != nil:
+		case places+p.places > maxBatch || bytes+p.bytes > maxBatchBytes:
+			return batch, alone, queue[i:]
+		case p.clashes(written):
+			alone = append(alone, p)
+		default:
+			for _, key := range p.reads {
+				written[key] = false
+			}
+			for _, key := range p.writes {
+				written[key] = true
+			}
+			batch, places, bytes = append(batch, p), places+p.places, bytes+p.bytes
 		}
-		if p.ctx.Err() != nil {
-			continue
-		}
-		if bytes+p.bytes > maxBatchBytes || p.clashes(written) {
-			staying = append(staying, p)
-			continue
-		}
-		for _, key := range p.reads {
-			written[key] = false
-		}
-		for _, key := range p.writes {
-			written[key] = true
-		}
-		batch, places, bytes = append(batch, p), places+p.places, bytes+p.bytes
 	}
-	return batch, staying
+	return batch, alone, nil
 }
 
 func (f footprint) clashes(written map[string]bool) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 
@@ -28,18 +27,18 @@ func TestOnlyTransactionsThatCannotAffectEachOtherTravelTogether(t *testing.T) {
 	}
 	queue = append(queue, &passenger{ctx: gone, footprint: footprint{writes: []string{"f"}}})
 
-	var trips []string
-	for len(queue) > 0 {
-		var batch []*passenger
-		batch, queue = board(queue)
-		trip := ""
-		for _, p := range batch {
-			trip += p.writes[0] + " "
+	names := func(passengers []*passenger) (keys string) {
+		for _, p := range passengers {
+			keys += p.writes[0] + " "
 		}
-		trips = append(trips, trip)
+		return keys
 	}
-	if got := strings.Join(trips, "| "); got != "a b d | c b owner e " {
+	batch, alone, staying := board(queue)
+	if got := names(batch) + "| " + names(alone) + "| " + names(staying); got != "a b d | c b owner | e f " {
 		t.Errorf("got %q", got)
+	}
+	if batch, _, _ = board(staying); names(batch) != "e " {
+		t.Errorf("the next batch is %q", names(batch))
 	}
 }
 

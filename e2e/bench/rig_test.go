@@ -34,10 +34,13 @@ type server struct {
 	pid            int
 }
 
-// newRig starts a one-worker nginx that answers everything with 11 bytes.
+// newRig starts a one-worker nginx that answers a GET with 11 bytes, and a POST
+// with a new id.
 func newRig(t *testing.T) *rig {
 	r := &rig{Site: harness.New(t), t: t}
-	r.upstream = r.nginx(1, "", `default_type application/json; return 200 '{"id":"r1"}';`).address
+	r.upstream = r.nginx(1, "", `default_type application/json;
+		if ($request_method = POST) { return 201 '{"id":"$request_id"}'; }
+		return 200 '{"ok":true}';`).address
 	return r
 }
 
