@@ -3,6 +3,7 @@ package capture
 import (
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -50,13 +51,18 @@ type watchedBody struct {
 	io.ReadCloser
 	from  *client
 	http1 bool
+	limit time.Duration
 	timer *time.Timer
 	left  atomic.Int64
 }
 
 func watchBody(r *http.Request, from *client) *watchedBody {
-	body := &watchedBody{ReadCloser: r.Body, from: from, http1: r.ProtoMajor == 1}
+	body := &watchedBody{ReadCloser: r.Body, from: from, http1: r.ProtoMajor == 1, limit: from.stall}
 	body.left.Store(r.ContentLength)
+	if r.ContentLength < 0 {
+		body.limit *= idleFactor // its sender may be waiting for the next part too
+		body.left.Store(math.MaxInt64)
+	}
 	var cut io.Closer = r.Body // an HTTP/2 connection has other streams
 	if body.http1 {
 		cut = from
@@ -67,10 +73,12 @@ func watchBody(r *http.Request, from *client) *watchedBody {
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.from.stall)
+	b.timer.Reset(b.limit)
 	defer b.timer.Stop()
 	n, err := b.ReadCloser.Read(p)
-	b.left.Add(-int64(n))
+	if b.left.Add(-int64(n)); err != nil {
+		b.left.Store(0)
+	}
 	return n, err
 }
 

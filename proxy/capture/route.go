@@ -79,7 +79,7 @@ func (s *Server) reverse(w http.ResponseWriter, r *http.Request, from *client) {
 	target := *r.URL
 	target.Scheme, target.Host = upstream.Scheme, upstream.Host
 	if prefix := strings.TrimSuffix(upstream.EscapedPath(), "/"); prefix != "" {
-		target.Path, target.RawPath = strings.TrimSuffix(upstream.Path, "/")+r.URL.Path, prefix+r.URL.EscapedPath()
+		target.Path, target.RawPath = strings.TrimSuffix(upstream.Path, "/")+r.URL.Path, prefix+cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
 	}
 	front := adapters.Front{Sidecar: &url.URL{Scheme: "http", Host: r.Host}, Upstream: upstream}
 	r = r.WithContext(adapters.WithFront(r.Context(), front))
@@ -94,8 +94,8 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request, target *url.URL,
 	delete(r.Header, "Proxy-Authorization")
 	delete(r.Header, "Proxy-Connection")
 
-	// A body of unknown length may be a stream, which has a right to be silent.
-	if r.ContentLength > 0 {
+	// An HTTP/2 body of unknown length may be a stream, which has a right to be silent.
+	if r.ContentLength > 0 || r.ContentLength < 0 && r.ProtoMajor == 1 {
 		body := watchBody(r, from)
 		defer body.abandon()
 		r.Body = body

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-const shortStall = 200 * time.Millisecond
+const shortStall = 100 * time.Millisecond
 
 func wantClosed(t *testing.T, conn net.Conn) {
 	t.Helper()
@@ -35,6 +35,7 @@ func TestStalledClientsAreCutOff(t *testing.T) {
 		"\x16\x03\x01",
 		"POST /read HTTP/1.1\r\nHo",
 		"POST /read HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf",
+		"POST /read HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n",
 		"POST /unread HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf",
 	} {
 		conn := f.connectTo(silent)

@@ -73,6 +73,9 @@ func (p *Pipeline) refuse(x *exchange, err error) {
 
 	x.code = refusal.Code
 	x.marked(adapters.Refused, refusal.Call)
+	if refusal.Code == adapters.TooLarge && x.r.ProtoMajor == 1 {
+		x.w.Header().Set("Connection", "close") // or net/http would wait for more of the body first
+	}
 	x.call.Codec.Refuse(x.caller, refusal)
 	if ok && refusal.Code != adapters.UpstreamUnreachable {
 		event := x.event()

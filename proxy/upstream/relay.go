@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"sync"
+	"sync/atomic"
 
 	"github.com/semel-proxy/semel/adapters"
 )
@@ -20,15 +21,18 @@ import (
 func Relay(transport http.RoundTripper, w http.ResponseWriter, r *http.Request, request *adapters.Request, inspect func(*http.Response)) (err error) {
 	r = r.WithContext(r.Context())
 	r.URL, r.Host, r.Header = request.URL, request.Host, request.Header
+	var flowing *duplexBody
 	if request.State == adapters.Held || request.Spool != nil {
 		body, size := request.Open()
 		r.Body = io.NopCloser(body)
 		if len(r.Trailer) == 0 {
 			r.ContentLength, r.TransferEncoding = size, nil
 		}
-	} else if r.ProtoMajor == 1 {
+	} else if r.ProtoMajor == 1 && r.ContentLength != 0 {
 		// Or net/http would close the body under the transport as the reply starts.
 		_ = http.NewResponseController(w).EnableFullDuplex() // a writer without it has no such habit
+		flowing = &duplexBody{ReadCloser: r.Body}
+		r.Body = flowing
 	}
 
 	proxy := httputil.ReverseProxy{
@@ -38,6 +42,7 @@ func Relay(transport http.RoundTripper, w http.ResponseWriter, r *http.Request, 
 		ErrorLog:     silence,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = cause },
 		ModifyResponse: func(response *http.Response) error {
+			flowing.beforeReply(w)
 			if inspect != nil {
 				inspect(response)
 			}
@@ -48,7 +53,32 @@ func Relay(transport http.RoundTripper, w http.ResponseWriter, r *http.Request, 
 		},
 	}
 	proxy.ServeHTTP(w, r)
+	if err != nil {
+		flowing.beforeReply(w)
+	}
 	return err
+}
+
+// duplexBody is an HTTP/1 request body that may still be flowing when its reply starts.
+type duplexBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *duplexBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err == io.EOF {
+		b.ended.Store(true)
+	}
+	return n, err
+}
+
+// beforeReply gives up the connection unless the body has ended. In full duplex
+// net/http panics on the request that follows a body left unread.
+func (b *duplexBody) beforeReply(w http.ResponseWriter) {
+	if b != nil && !b.ended.Load() {
+		w.Header().Set("Connection", "close")
+	}
 }
 
 // keepAsSent puts back what ReverseProxy takes out of a request.

@@ -100,6 +100,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (t *Transport) send(request *http.Request) (*http.Response, error) {
+	request = t.withPathAsSent(request)
 	if isRead(request) {
 		return t.poolFor(request, t.reads).RoundTrip(request)
 	}
