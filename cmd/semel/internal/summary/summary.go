@@ -99,9 +99,11 @@ func (s *Summary) Write(w io.Writer) {
 	}
 	var total, rest counts
 	var table display.Table
-	for i, host := range hosts {
+	shown := 0
+	for _, host := range hosts {
 		total.add(*s.hosts[host])
-		if i < maxShown && host != otherHosts {
+		if shown < maxShown && host != otherHosts {
+			shown++
 			table.Row("  "+host, s.hosts[host].describe(false))
 		} else {
 			rest.add(*s.hosts[host])
