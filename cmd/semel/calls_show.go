@@ -108,7 +108,7 @@ func (d callDetail) print(w io.Writer) error {
 		fields.Field("Duplicate", strings.TrimSpace(fmt.Sprintf("%s %s: %d× %s %s", display.Time(event.At), event.Agent, event.Count, event.Mark, event.Code)))
 	}
 	for _, ruling := range d.Audit {
-		fields.Field("Ruling", strings.TrimSuffix(fmt.Sprintf("%s %s by %s: %s", display.Time(ruling.At), ruling.Action, ruling.By, ruling.Note), ": "))
+		fields.Field("Ruling", describeRuling(ruling))
 	}
 	if d.Status == coordstore.Unknown {
 		fields.Field("Next", "ask the upstream, then: semel calls resolve "+d.ID+" --as succeeded|failed")

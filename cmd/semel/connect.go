@@ -28,11 +28,16 @@ func (f *commonFlags) openStore(ctx context.Context) (store *coordstore.Store, c
 	return f.open(ctx, len(f.etcd.Endpoints) > 0)
 }
 
+// needStore opens the store, or says why it cannot be reached.
+func (f *commonFlags) needStore(ctx context.Context) (store *coordstore.Store, closeStore func(), err error) {
+	return f.open(ctx, false)
+}
+
 // withStore runs a command that has nothing to do without the store.
 func (f *commonFlags) withStore(command *cobra.Command, run func(context.Context, *coordstore.Store) error) error {
 	ctx, stop := untilSignal(command.Context())
 	defer stop()
-	store, closeStore, err := f.open(ctx, false)
+	store, closeStore, err := f.needStore(ctx)
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,9 @@ func newControlCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "control",
 		Short: "Serve a fleet: the console, the Kubernetes injector and Envoy's xDS",
-		Long: `Serve what a fleet of sidecars shares. No call passes through this process, and
-running sidecars carry on without it.`,
+		Long: `Serve what a fleet of sidecars shares. No agent's call passes through this
+process, and running sidecars carry on without it. Like them, it compensates
+aborted tasks.`,
 		Example: `  semel control
   semel control --policy policy.yaml --xds 127.0.0.1:18000`,
 	}
@@ -40,6 +41,10 @@ running sidecars carry on without it.`,
 		if c.policy, err = policyfile.Open(c.flags.policyFile); err != nil {
 			return err
 		}
+		if c.sidecar, err = c.openWorker(ctx, webhook.upstreamCA); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, c.closeWorker()) }()
 		c.group, ctx = errgroup.WithContext(ctx)
 		if err := errors.Join(c.startConsole(ctx, *listen), c.startXDS(ctx, xds), c.startInjector(ctx, webhook)); err != nil {
 			cancel()
@@ -59,9 +64,26 @@ type control struct {
 	log    *slog.Logger
 	policy *policyfile.File
 	group  *errgroup.Group
+	// sidecar captures nothing. It has the store, and works on aborts.
+	sidecar *sidecar
 
 	onReload  []func()
 	addresses []any // flag names and bound addresses, for the log
+}
+
+func (c *control) openWorker(ctx context.Context, upstreamCA string) (*sidecar, error) {
+	flags := &sidecarFlags{commonFlags: c.flags}
+	if upstreamCA != "" {
+		flags.upstreamCA = []string{upstreamCA}
+	}
+	return openSidecar(ctx, flags, sidecarOptions{policy: c.policy})
+}
+
+// closeWorker gives a compensation that is under way a while to be answered.
+func (c *control) closeWorker() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+	defer cancel()
+	return c.sidecar.close(ctx)
 }
 
 func (c *control) reloaded(err error) {

@@ -75,6 +75,7 @@ func (f *mcpFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 	if name == "" {
 		name = stdioserver.DefaultName(s.store.FingerprintKey(), args, folder, os.Environ())
 	}
+	s.worker.Reach(name)
 	code, runErr := stdioserver.Run(ctx, server, func(ctx context.Context, from io.Reader, to io.WriteCloser) error {
 		return s.mcp().ServeStdio(ctx, s.pipeline, mcp.Stdio{
 			Server: name, FromClient: os.Stdin, ToClient: os.Stdout, FromServer: from, ToServer: to, Noise: stderr,

@@ -22,6 +22,7 @@ import (
 	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/capture"
 	"github.com/semel-proxy/semel/proxy/certs"
+	"github.com/semel-proxy/semel/proxy/compensation"
 	"github.com/semel-proxy/semel/proxy/pipeline"
 	"github.com/semel-proxy/semel/proxy/telemetry"
 	"github.com/semel-proxy/semel/proxy/upstream"
@@ -34,7 +35,12 @@ type sidecarFlags struct {
 }
 
 func addSidecarFlags(command *cobra.Command) *sidecarFlags {
-	f := &sidecarFlags{commonFlags: addCommonFlags(command)}
+	return addUpstreamFlags(command, addCommonFlags(command))
+}
+
+// addUpstreamFlags is addSidecarFlags for a command that has the common flags already.
+func addUpstreamFlags(command *cobra.Command, common *commonFlags) *sidecarFlags {
+	f := &sidecarFlags{commonFlags: common}
 	command.Flags().StringArrayVar(&f.upstreamCA, "upstream-ca", nil, "a PEM `FILE` of further authorities to trust for upstreams; may be repeated")
 	return f
 }
@@ -45,11 +51,16 @@ type sidecarOptions struct {
 	listeners []net.Addr
 	onCall    func(pipeline.Decision)
 	onBypass  func(capture.Bypass)
+	// policy is a file that the command has opened, and watches, itself.
+	policy *policyfile.File
+	// oneJob is for a command that needs the store now, and takes no share in the chores.
+	oneJob bool
 }
 
 // sidecar is the pipeline and all that it needs.
 type sidecar struct {
 	pipeline *pipeline.Pipeline
+	worker   *compensation.Worker
 	adapters []adapters.Adapter
 	store    *coordstore.Store
 	policy   *policyfile.File
@@ -62,6 +73,7 @@ type sidecar struct {
 	roots      *x509.CertPool
 	chain      httpproxy.Config
 	stopChores context.CancelFunc
+	stopWorker func(context.Context) error
 	closeStore func()
 }
 
@@ -70,14 +82,20 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 	s := &sidecar{flags: flags, options: options, log: flags.logger(), metrics: telemetry.NewMetrics()}
 	slog.SetDefault(s.log) // for the adapters, which have no logger of their own
 	var err error
-	if s.policy, err = policyfile.Open(flags.policyFile); err != nil {
-		return nil, err
+	if s.policy = options.policy; s.policy == nil {
+		if s.policy, err = policyfile.Open(flags.policyFile); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.loadRoots(); err != nil {
 		return nil, err
 	}
 	s.loadChain(ctx)
-	if s.store, s.closeStore, err = flags.openStore(ctx); err != nil {
+	openStore := flags.openStore
+	if options.oneJob {
+		openStore = flags.needStore
+	}
+	if s.store, s.closeStore, err = openStore(ctx); err != nil {
 		return nil, err
 	}
 
@@ -93,8 +111,15 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 	})
 
 	chores, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stopChores = stop
-	go s.policy.Watch(chores, s.log, s.metrics.Reload)
+	s.stopChores, s.stopWorker = stop, func(context.Context) error { return nil }
+	s.worker = compensation.New(compensation.Config{Store: s.store, Pipeline: s.pipeline, Policy: s.policy.Policy, Log: s.log})
+	if options.oneJob {
+		return s, nil
+	}
+	if options.policy == nil {
+		go s.policy.Watch(chores, s.log, s.metrics.Reload)
+	}
+	s.stopWorker = s.worker.Start(chores)
 	go s.store.Maintain(chores, func() time.Duration { return s.policy.Policy().Retention() })
 	return s, nil
 }
@@ -177,7 +202,7 @@ func (s *sidecar) capture(front *url.URL) (*capture.Server, *certs.Authority, er
 
 // close waits, until ctx ends, for calls that have been sent to be settled.
 func (s *sidecar) close(ctx context.Context) error {
-	err := s.pipeline.Drain(ctx)
+	err := errors.Join(s.stopWorker(ctx), s.pipeline.Drain(ctx))
 	s.stopChores()
 	s.closeStore()
 	if err != nil {

@@ -70,9 +70,27 @@ func (w *Worker) Reach(server string) {
 	}
 }
 
-// Run attends to every task that needs it, until ctx ends. It then returns once
-// the compensations that it has sent are settled.
-func (w *Worker) Run(ctx context.Context) {
+// Start attends to every task that needs it, in the background. Stopping waits,
+// until its context ends, for the compensations that have been sent.
+func (w *Worker) Start(ctx context.Context) (stop func(context.Context) error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		w.run(ctx)
+	}()
+	return func(patience context.Context) error {
+		cancel()
+		select {
+		case <-stopped:
+			return nil
+		case <-patience.Done():
+			return patience.Err()
+		}
+	}
+}
+
+func (w *Worker) run(ctx context.Context) {
 	var attending sync.Map
 	var group sync.WaitGroup
 	defer group.Wait()

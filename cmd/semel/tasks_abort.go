@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/cmd/semel/internal/display"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/compensation"
+)
+
+// exitEffectsRemain says that an abort is over, but left effects that have no compensation.
+const exitEffectsRemain = 3
+
+func newAbortCommand(common *commonFlags) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "abort ID",
+		Short: "Close a task and compensate its calls, newest first",
+		Long: `Close a task to new executions, compensate its succeeded calls, newest first,
+and wait until that is over. Aborting a stuck task resumes it.
+
+Give the agents' --policy, and the credentials that it names, or leave the work
+to a running sidecar that has them.
+
+The exit code is 0 if everything is undone, 3 if the task is aborted but some
+effects have no compensation, and 1 if it is stuck or unfinished.`,
+		Example: `  semel tasks abort trip-7 --policy policy.yaml --dry-run
+  semel tasks abort trip-7 --policy policy.yaml --note "the customer cancelled"`,
+		Args: oneArgument("the task's ID"),
+	}
+	flags, ruling := addUpstreamFlags(command, common), addRulingFlags(command)
+	dryRun := command.Flags().Bool("dry-run", false, "print the plan, and change and send nothing")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx, stop := untilSignal(command.Context())
+		defer stop()
+		s, err := openSidecar(ctx, flags, sidecarOptions{oneJob: true})
+		if err != nil {
+			return err
+		}
+		if *dryRun {
+			err = s.printAbortPlan(ctx, command.OutOrStdout(), args[0], ruling.json)
+		} else {
+			err = s.abortTask(ctx, command.OutOrStdout(), args[0], ruling)
+		}
+		if closing := s.close(context.WithoutCancel(ctx)); err == nil {
+			err = closing
+		}
+		return err
+	}
+	return command
+}
+
+func (s *sidecar) abortTask(ctx context.Context, out io.Writer, id string, ruling *rulingFlags) error {
+	task, failure := s.worker.Abort(ctx, id, ruling.by, ruling.note)
+	if task.Status != coordstore.TaskAborting && failure != nil {
+		return taskError(failure)
+	}
+	if detail, err := readTaskDetail(context.WithoutCancel(ctx), s.store, id); err != nil {
+		s.log.Warn("the task could not be read again", "error", err)
+	} else if ruling.json {
+		failure = errors.Join(failure, display.JSON(out, detail))
+	} else {
+		failure = errors.Join(failure, detail.print(out))
+	}
+	summary, err := abortOutcome(task, failure)
+	if !ruling.json && summary != "" {
+		fmt.Fprintf(out, "\n%s\n", summary)
+	}
+	return err
+}
+
+// abortOutcome puts into words how an abort ended: as a summary if it is over,
+// and otherwise in the error.
+func abortOutcome(task coordstore.Task, failure error) (summary string, err error) {
+	name := display.Word(task.ID)
+	switch {
+	case errors.Is(failure, compensation.ErrElsewhere):
+		return "", fmt.Errorf("task %s is still aborting: %s; abort it again with the agents' --policy and its credentials", name, display.Safe(failure.Error()))
+	case failure != nil:
+		return "", fmt.Errorf("task %s is still aborting: %s; a sidecar with the policy will carry on, or abort it again", name, display.Safe(failure.Error()))
+	case task.Status == coordstore.TaskStuck:
+		return "", fmt.Errorf("task %s is stuck: %s", name, display.Safe(task.Reason))
+	case task.Uncompensated > 0:
+		return fmt.Sprintf("Task %s is aborted, but %d of its calls succeeded and have no compensation.", name, task.Uncompensated), exitCode(exitEffectsRemain)
+	}
+	return fmt.Sprintf("Task %s is aborted, and all that it did is undone.", name), nil
+}
+
+// plannedStep is a step of a dry run. It holds no credential.
+type plannedStep struct {
+	Call      string              `json:"sub_task_id"`
+	Operation string              `json:"operation"`
+	Action    compensation.Action `json:"action"`
+	Protocol  string              `json:"protocol,omitempty"`
+	Method    string              `json:"method,omitempty"`
+	Tool      string              `json:"name,omitempty"`
+	URL       string              `json:"url,omitempty"`
+	Body      any                 `json:"body,omitempty"`
+	Problem   string              `json:"problem,omitempty"`
+}
+
+func (s *sidecar) printAbortPlan(ctx context.Context, out io.Writer, id string, asJSON bool) error {
+	task, err := s.store.Task(ctx, id)
+	if err != nil {
+		return taskError(err)
+	}
+	if task.Status == coordstore.TaskCompleted {
+		return fmt.Errorf("task %s is completed, and cannot be aborted", display.Word(id))
+	}
+	steps, err := s.worker.Plan(ctx, id)
+	if err != nil {
+		return err
+	}
+	plan := []plannedStep{}
+	var table display.Table
+	table.Row("CALL", "OPERATION", "PLAN")
+	for _, step := range steps {
+		planned := planStep(step)
+		plan = append(plan, planned)
+		table.Row(planned.Call, display.Clip(planned.Operation, 80), planned.String())
+	}
+	if asJSON {
+		return display.JSON(out, map[string]any{"global_task_id": task.ID, "status": task.Status, "steps": plan})
+	}
+	if err := table.Write(out); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, "\nNothing was sent. Task %s is still %s.\n", display.Word(id), task.Status)
+	return err
+}
+
+func planStep(step compensation.Step) plannedStep {
+	planned := plannedStep{Call: step.Record.ID, Operation: step.Record.Operation, Action: step.Action}
+	if step.Problem != nil {
+		planned.Problem = step.Problem.Error()
+	}
+	if errand := step.Errand; errand != nil && step.Action == compensation.Compensate {
+		draft := errand.Draft
+		planned.Protocol, planned.Method, planned.Tool = errand.Protocol, draft.Method, draft.Name
+		planned.URL, planned.Body = draft.URL.String(), draft.Body
+	}
+	return planned
+}
+
+func (p plannedStep) String() string {
+	words := []string{map[compensation.Action]string{
+		compensation.Compensate: "compensate",
+		compensation.Await:      "wait for it to end",
+		compensation.Resolve:    "unknown: verify it, or stop until it is resolved",
+		compensation.Keep:       "keep: it has no compensation",
+		compensation.Undone:     "nothing: it is undone",
+	}[p.Action]}
+	switch {
+	case p.Tool != "":
+		words = append(words, "with the tool", p.Tool, "at", p.URL)
+	case p.URL != "":
+		words = append(words, "with", p.Method, p.URL)
+	}
+	if body, err := jsondoc.Marshal(p.Body); err == nil && p.Body != nil {
+		words = append(words, display.Clip(string(body), shownText))
+	}
+	if p.Problem != "" {
+		words = append(words, "("+p.Problem+")")
+	}
+	return strings.Join(words, " ")
+}
