@@ -7,10 +7,15 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/semel-proxy/semel/adapters"
 )
+
+const bufferSize = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Read reads a reply to its end and takes it as plain HTTP. A stream, or a
 // body past the limit, flows to the caller meanwhile, all but its end; any
@@ -20,7 +25,9 @@ func Read(protocol string, response *http.Response, caller *adapters.Caller, lim
 	if flows(response) {
 		body.startFlowing()
 	}
-	if _, err := io.Copy(body, response.Body); err != nil && !errors.Is(err, errNotHeld) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	if _, err := io.CopyBuffer(body, response.Body, buffer[:]); err != nil && !errors.Is(err, errNotHeld) {
 		return nil, err
 	}
 
