@@ -54,12 +54,19 @@ type limitsConfig struct {
 	Result size `yaml:"result"`
 	// A longer request is not stored. The default is 256KiB.
 	StoredRequest size `yaml:"stored_request"`
+	// How many guarded calls a sidecar has under way before it refuses more. The default is 4096.
+	Calls int `yaml:"calls"`
+	// How much of their bodies it holds in memory before it refuses more. The default is 256MiB.
+	Memory size `yaml:"memory"`
 }
 
 // Validate implements [decode.Validator].
 func (l *limitsConfig) Validate() error {
 	if l.Has("depth") && (l.Depth < 1 || l.Depth > jsondoc.MaxDepth) {
 		return l.Errorf("depth", "depth: %d is out of range; accepted values: 1 to %d", l.Depth, jsondoc.MaxDepth)
+	}
+	if l.Has("calls") && l.Calls < 1 {
+		return l.Errorf("calls", "calls: %d is out of range; accepted values: 1 or more", l.Calls)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnEmptyPolicyGivesTheDefaults(t *testing.T) {
-	want := policy.Limits{Request: 256 << 20, Parse: 8 << 20, Result: 1 << 20, StoredRequest: 256 << 10, Depth: 256}
+	want := policy.Limits{Request: 256 << 20, Parse: 8 << 20, Result: 1 << 20, StoredRequest: 256 << 10, Depth: 256, Calls: 4096, Memory: 256 << 20}
 	for _, text := range []string{"", "\n", "# nothing yet\n", "---\n", "{}", "routes:\n", "\uFEFF", "version: 1"} {
 		if p := loadPolicy(t, text); p.Limits() != want || p.Retention() != 24*time.Hour {
 			t.Errorf("%q: got %+v and %v", text, p.Limits(), p.Retention())
@@ -22,7 +22,7 @@ func TestAnEmptyPolicyGivesTheDefaults(t *testing.T) {
 
 func TestLimitsCanBeSet(t *testing.T) {
 	p := loadPolicy(t, "retention: 30d\nlimits: {request: 1GB, parse: 1.5 mib, result: 64KiB, stored_request: 4096, depth: 9}")
-	want := policy.Limits{Request: 1e9, Parse: 3 << 19, Result: 64 << 10, StoredRequest: 4096, Depth: 9}
+	want := policy.Limits{Request: 1e9, Parse: 3 << 19, Result: 64 << 10, StoredRequest: 4096, Depth: 9, Calls: 4096, Memory: 256 << 20}
 	if p.Limits() != want || p.Retention() != 30*24*time.Hour {
 		t.Errorf("got %+v and %v", p.Limits(), p.Retention())
 	}

@@ -51,6 +51,8 @@ type Limits struct {
 	Result        int64 // a result that is longer, compressed, is not stored
 	StoredRequest int64 // nor is a longer request
 	Depth         int   // a body with more levels is hashed as it is
+	Calls         int   // with this many guarded calls under way, more are refused
+	Memory        int64 // and likewise with this much of their bodies held
 }
 
 // Limits returns the policy's limits.
@@ -63,6 +65,8 @@ func (p *Policy) Limits() Limits {
 		Result:        int64(cmp.Or(set.Result, mebibyte)),
 		StoredRequest: int64(cmp.Or(set.StoredRequest, 256*kibibyte)),
 		Depth:         cmp.Or(set.Depth, 256),
+		Calls:         cmp.Or(set.Calls, 4096),
+		Memory:        int64(cmp.Or(set.Memory, 256*mebibyte)),
 	}
 }
 

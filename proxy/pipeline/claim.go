@@ -12,6 +12,9 @@ import (
 // fingerprint finds what identifies a guarded call.
 func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 	adapters.TraceOf(ctx).Guarded()
+	if err := p.load.admit(x); err != nil {
+		return err
+	}
 	if err := x.holdAll(); err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ type Pipeline struct {
 	transport http.RoundTripper // with the adapters' wrappers
 	handler   http.Handler      // likewise
 	sending   atomic.Int64      // attempts that are not yet handed to the store
+	load      load
 }
 
 // New returns a pipeline.
