@@ -15,6 +15,8 @@ func commands() []*cobra.Command {
 		newControlCommand(),
 		newInjectCommand(),
 		newRedirectCommand(),
+		newPodCommand(),
+		newEnterNetnsCommand(),
 		newVersionCommand(),
 	}
 }

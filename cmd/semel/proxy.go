@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/semel-proxy/semel/proxy/capture"
+	"github.com/semel-proxy/semel/proxy/capture/redirect"
+	"github.com/semel-proxy/semel/proxy/certs"
 	"github.com/semel-proxy/semel/proxy/telemetry"
 )
 
@@ -21,8 +23,11 @@ const settleGrace = time.Second
 
 type proxyFlags struct {
 	*sidecarFlags
-	listen, upstream, admin string
-	drain                   time.Duration
+	listen, upstream, admin, transparent string
+	drain                                time.Duration
+
+	// prepare, if set, runs before anything is served.
+	prepare func(*sidecar, *certs.Authority) error
 }
 
 func newProxyCommand() *cobra.Command {
@@ -37,18 +42,24 @@ On SIGTERM it takes no new calls and finishes those under way.`,
 		Example: `  semel proxy --listen 127.0.0.1:8080 --admin 127.0.0.1:9090
   semel proxy --listen 127.0.0.1:8080 --upstream https://api.example.com`,
 	}
-	f := &proxyFlags{sidecarFlags: addSidecarFlags(command)}
-	flags := command.Flags()
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `ADDR` for agents")
-	flags.StringVar(&f.upstream, "upstream", "", "the base `URL` for requests that name no host")
-	flags.StringVar(&f.admin, "admin", "", "an `ADDR` for /healthz, /readyz and /metrics")
-	flags.DurationVar(&f.drain, "drain-timeout", 25*time.Second, "the `DURATION` for which SIGTERM waits for calls under way")
+	f := addProxyFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(command.Context())
 		defer stop()
 		return f.serve(ctx)
 	}
 	return command
+}
+
+func addProxyFlags(command *cobra.Command) *proxyFlags {
+	f := &proxyFlags{sidecarFlags: addSidecarFlags(command)}
+	flags := command.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `ADDR` for agents")
+	flags.StringVar(&f.upstream, "upstream", "", "the base `URL` for requests that name no host")
+	flags.StringVar(&f.admin, "admin", "", "an `ADDR` for /healthz, /readyz and /metrics")
+	flags.DurationVar(&f.drain, "drain-timeout", 25*time.Second, "the `DURATION` for which SIGTERM waits for calls under way")
+	flags.StringVar(&f.transparent, "transparent", "", "an `ADDR` for connections that 'semel redirect' diverts")
+	return f
 }
 
 func (f *proxyFlags) serve(ctx context.Context) error {
@@ -72,12 +83,20 @@ func (f *proxyFlags) serve(ctx context.Context) error {
 		}
 		defer admin.Close()
 	}
+	transparent, err := listenTransparent(f.transparent)
+	if err != nil {
+		return err
+	}
+	defer closeAll(transparent)
 
 	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{listeners: []net.Addr{listener.Addr()}})
 	if err != nil {
 		return err
 	}
 	server, authority, err := s.capture(front)
+	if err == nil && f.prepare != nil {
+		err = f.prepare(s, authority)
+	}
 	if err != nil {
 		return errors.Join(err, s.close(ctx))
 	}
@@ -86,6 +105,12 @@ func (f *proxyFlags) serve(ctx context.Context) error {
 	facts := []any{"listen", listener.Addr().String(), "ca", authority.File(), "agent", f.agentName()}
 	if front != nil {
 		facts = append(facts, "upstream", front.String())
+	}
+	for _, each := range transparent {
+		go server.ServeRedirected(each, redirect.Diverted)
+	}
+	if transparent != nil {
+		facts = append(facts, "transparent", transparent[0].Addr().String())
 	}
 	if admin != nil {
 		go func() { failed <- s.adminServer(ctx).Serve(admin) }()
@@ -100,6 +125,7 @@ func (f *proxyFlags) serve(ctx context.Context) error {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
+	closeAll(transparent)
 	return errors.Join(err, s.drain(server, f.drain))
 }
 

@@ -25,7 +25,8 @@ const lastWords = time.Second
 
 type runFlags struct {
 	*sidecarFlags
-	quiet bool
+	quiet   bool
+	capture choice
 }
 
 func newRunCommand() *cobra.Command {
@@ -39,10 +40,12 @@ to stderr.
 Runs that share a state folder, as they do by default, share one ledger: a call
 that one of them has made is not made again by another.`,
 		Example: `  semel run -- python agent.py
-  semel run --task trip-42 --policy policy.yaml -- node agent.js`,
+  semel run --task trip-42 --policy policy.yaml -- node agent.js
+  semel run --capture netns -- node agent.js`,
 		Args: needsCommand,
 	}
-	f := &runFlags{sidecarFlags: addSidecarFlags(command)}
+	f := &runFlags{sidecarFlags: addSidecarFlags(command), capture: choice{value: captureEnv, accepted: []string{captureEnv, captureNetns}}}
+	command.Flags().Var(&f.capture, "capture", "the `WAY` to capture: env sets proxy variables; netns, on Linux, also reaches clients that ignore them")
 	f.quietByDefault(command)
 	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 	command.Flags().SetInterspersed(false) // what follows the command's name is its own
@@ -66,6 +69,9 @@ func (f *logFlags) quietByDefault(command *cobra.Command) {
 }
 
 func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) error {
+	if err := checkNotCaptured(); err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -77,7 +83,12 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 	if err != nil {
 		return err
 	}
-	server, agent, err := s.prepareAgent(args, listener)
+	proxy := listener
+	// The user's own proxy must still be replaced: a redirected connection to it could not be looked into.
+	if f.capture.value == captureNetns && s.chain.HTTPProxy+s.chain.HTTPSProxy == "" {
+		proxy = nil
+	}
+	server, agent, err := s.prepareAgent(args, proxy)
 	if err != nil {
 		return errors.Join(err, s.close(ctx))
 	}
@@ -87,7 +98,8 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 		}
 	}()
 
-	code, startErr := child.Run(agent)
+	code, release, startErr := s.runAgent(agent, server, f.capture.value)
+	defer release()
 	if err := errors.Join(startErr, s.seeOff(ctx, server, stderr)); err != nil {
 		fmt.Fprintf(stderr, "semel: %v\n", err)
 	}
@@ -97,7 +109,8 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 	return exitCode(code)
 }
 
-// prepareAgent returns the agent's command, and the server for its calls.
+// prepareAgent returns the agent's command, and the server for its calls. With
+// no listener, or inside another sidecar's namespace, it sets no proxy variable.
 func (s *sidecar) prepareAgent(args []string, listener net.Listener) (*capture.Server, *exec.Cmd, error) {
 	server, authority, err := s.capture(nil)
 	if err != nil {
@@ -109,7 +122,9 @@ func (s *sidecar) prepareAgent(args []string, listener net.Listener) (*capture.S
 	}
 	agent := child.Command(args, s.flags.inherited()...)
 	agent.Env = append(agent.Env, agentenv.Trust(bundle)...)
-	agent.Env = append(agent.Env, agentenv.Proxy("http://"+listener.Addr().String(), s.chain)...)
+	if listener != nil && checkNotCaptured() == nil {
+		agent.Env = append(agent.Env, agentenv.Proxy("http://"+listener.Addr().String(), s.chain)...)
+	}
 	return server, agent, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"time"
 )
 
@@ -29,6 +30,21 @@ func (s *Server) ServeRedirected(listener net.Listener, destination func(net.Con
 			conn.Close()
 			continue
 		}
-		s.ServeConn(conn, address.String())
+		if s.isSelf(s.closed, &url.URL{Host: address.String()}) {
+			go s.joinSelf(conn, address.String())
+		} else {
+			s.ServeConn(conn, address.String())
+		}
 	}
+}
+
+// joinSelf lets a connection reach the forward proxy that it was meant for,
+// where its calls are guarded, once.
+func (s *Server) joinSelf(conn net.Conn, address string) {
+	own, err := s.dialVia(s.closed, nil, address)
+	if err != nil {
+		conn.Close()
+		return
+	}
+	s.relay(conn, own)
 }

@@ -47,6 +47,15 @@ func (b *Bundle) AddFile(file string) error {
 	return nil
 }
 
+// AddSystem adds the system's roots, if it keeps them in a file.
+func (b *Bundle) AddSystem() {
+	for _, file := range systemFiles {
+		if b.AddFile(file) == nil {
+			return
+		}
+	}
+}
+
 func (b *Bundle) add(der []byte) {
 	if b.seen == nil {
 		b.seen = map[[sha256.Size]byte]bool{}
@@ -81,11 +90,7 @@ func (a *Authority) WriteBundle(roots *Bundle) (string, error) {
 	for block, rest := pem.Decode(roots.text); block != nil; block, rest = pem.Decode(rest) {
 		all.add(block.Bytes)
 	}
-	for _, file := range systemFiles {
-		if all.AddFile(file) == nil {
-			break
-		}
-	}
+	all.AddSystem()
 	sum := sha256.Sum256(all.text)
 	file := filepath.Join(a.dir, fmt.Sprintf("bundle-%x.pem", sum[:8]))
 	return file, writeFile(file, all.text, 0o644)

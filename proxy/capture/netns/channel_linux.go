@@ -22,6 +22,11 @@ const (
 	roleSockets role = "sockets" // looks up the namespace's listeners
 )
 
+// execError comes after the sockets: the namespace is ready, and the command would not start.
+type execError string
+
+func (e execError) Error() string { return string(e) }
+
 func newChannel() (ours *net.UnixConn, theirs *os.File, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -57,6 +62,8 @@ func receive(channel *net.UnixConn) (map[role][]*os.File, error) {
 			return files, nil
 		case err != nil:
 			return nil, err
+		case controlSize == 0 && len(files) > 0:
+			return nil, execError(text[:n])
 		case controlSize == 0:
 			return nil, errors.New(string(text[:n]))
 		}

@@ -8,5 +8,11 @@
 // so nothing in the machine's own namespace changes.
 package netns
 
+import "errors"
+
+// ErrUnavailable is wrapped by an error of [Start] that is the machine's fault
+// and not the command's.
+var ErrUnavailable = errors.New("cannot give the agent a network namespace")
+
 // HelperCommand is the first argument with which the binary must call [Enter].
 const HelperCommand = "enter-netns"

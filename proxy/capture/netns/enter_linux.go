@@ -99,10 +99,13 @@ func setUp(channel int, networks []string) error {
 	return nil
 }
 
-// become replaces this process with the command, which does not inherit the
-// capabilities that the set-up took.
+// become replaces this process with the command, which ends with its sidecar and
+// does not inherit the capabilities that the set-up took.
 func become(path string, argv []string) error {
-	runtime.LockOSThread() // capabilities belong to a thread
+	runtime.LockOSThread() // capabilities and the death signal belong to a thread
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var capabilities [2]unix.CapUserData
 	if err := unix.Capget(&header, &capabilities[0]); err != nil {

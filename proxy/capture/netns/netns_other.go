@@ -3,13 +3,13 @@
 package netns
 
 import (
-	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os/exec"
 )
 
-var errNotLinux = errors.New("network namespaces need Linux")
+var errNotLinux = fmt.Errorf("%w: that needs Linux", ErrUnavailable)
 
 // Namespace needs Linux.
 type Namespace struct{ Listeners []net.Listener }

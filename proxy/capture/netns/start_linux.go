@@ -17,8 +17,7 @@ import (
 
 // Namespace is the sidecar's end of a command's network namespace.
 type Namespace struct {
-	// Listeners accept the command's redirected connections. The caller serves
-	// and closes them.
+	// Listeners accept the command's redirected connections.
 	Listeners []net.Listener
 
 	closers []func() error
@@ -31,6 +30,17 @@ func Start(cmd *exec.Cmd, log *slog.Logger) (*Namespace, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
 	}
+	if _, err := exec.LookPath(cmd.Path); err != nil {
+		return nil, err
+	}
+	namespace, err := start(cmd, log)
+	if _, isCommands := errors.AsType[execError](err); err != nil && !isCommands {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return namespace, err
+}
+
+func start(cmd *exec.Cmd, log *slog.Logger) (*Namespace, error) {
 	routes, err := routedNetworks()
 	if err != nil {
 		return nil, err
@@ -57,15 +67,12 @@ func Start(cmd *exec.Cmd, log *slog.Logger) (*Namespace, error) {
 		_ = cmd.Process.Kill() // it may have ended by itself
 		_ = cmd.Wait()         // err says more than its exit status
 		namespace.Close()
-		for _, listener := range namespace.Listeners {
-			listener.Close()
-		}
 		return nil, err
 	}
 	return namespace, nil
 }
 
-// Close stops answering the namespace's DNS queries and loopback connections.
+// Close cuts off whatever still runs in the namespace.
 func (n *Namespace) Close() {
 	for _, closer := range n.closers {
 		_ = closer() // nothing is buffered
@@ -106,7 +113,7 @@ func refused(err error) error {
 	case unix.EINVAL:
 		return errors.New("the kernel has no user or network namespaces")
 	}
-	return fmt.Errorf("make a network namespace: %w", err)
+	return err
 }
 
 // adopt takes the helper's sockets, and returns once the helper has become the
@@ -125,7 +132,7 @@ func (n *Namespace) adopt(channel *net.UnixConn, log *slog.Logger) error {
 		if err != nil {
 			return err
 		}
-		n.Listeners = append(n.Listeners, listener)
+		n.Listeners, n.closers = append(n.Listeners, listener), append(n.closers, listener.Close)
 	}
 	for _, file := range files[roleDNS] {
 		conn, err := net.FilePacketConn(file)

@@ -58,9 +58,11 @@ func (a agent) proxyEnv() []object {
 	}
 	for _, name := range bypassVariables {
 		hosts := apiServer + ",kubernetes.default.svc"
-		if own := a.find(name); len(own) > 0 {
+		switch own := a.find(bypassVariables...); {
+		case a.hasOwnProxy(): // the exceptions were to that proxy, and the sidecar now makes them
+		case len(a.find(name)) > 0:
 			hosts = fmt.Sprintf("$(%s%s),%s", ownPrefix, name, hosts)
-		} else if own = a.find(bypassVariables...); len(own) > 0 {
+		case len(own) > 0:
 			hosts = fmt.Sprintf("$(%s)", own[0]["name"]) // clients differ in which spelling they read
 		}
 		env = append(env, variable(name, hosts))

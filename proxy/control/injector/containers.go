@@ -97,7 +97,7 @@ func (c Config) sidecar(p *pod, w wishes, agents []agent) object {
 	args := []string{
 		"pod", "proxy",
 		"--listen", fmt.Sprintf("127.0.0.1:%d", proxyPort),
-		"--admin", fmt.Sprintf(":%d", adminPort),
+		"--admin", fmt.Sprintf("0.0.0.0:%d", adminPort),
 		"--state", folder(privateVolume) + "/state",
 		"--control-url", c.ControlURL,
 		"--control-token-file", folder(tokenVolume) + "/token",

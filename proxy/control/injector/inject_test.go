@@ -156,7 +156,7 @@ spec:
 	wantEnv(t, p.Spec.Containers[0], map[string]string{
 		"OTHER": "x", "SSL_CERT_FILE": trustFile(), "MY_CA": trustFile(), "SEMEL_OWN_SSL_CERT_FILE": "/corp/ca.pem",
 		"HTTPS_PROXY": "http://127.0.0.1:15363",
-		"NO_PROXY":    ".corp,<api>,kubernetes.default.svc", "no_proxy": ".corp,<api>,kubernetes.default.svc",
+		"NO_PROXY":    "<api>,kubernetes.default.svc",
 	})
 	wantEnv(t, initContainer(t, p, SidecarName), map[string]string{"HTTPS_PROXY": "http://u:<ref>@corp:3128", "NO_PROXY": ".corp", "OTHER": ""})
 
@@ -168,6 +168,12 @@ spec:
 	if collector.Image != "app" || len(collector.VolumeMounts) != 2 || collector.VolumeMounts[0].SubPath != "pem" || collector.VolumeMounts[1].Name != ownVolume {
 		t.Errorf("the collector does not see what the agent sees: %v", collector)
 	}
+}
+
+func TestHostsExemptFromCaptureStayExempt(t *testing.T) {
+	p, _ := inject(t, testConfig, `{metadata: {annotations: {semel.dev/capture: env}}, spec: {containers: [{name: app, env: [{name: no_proxy, value: .db}]}]}}`)
+	const want = ".db,<api>,kubernetes.default.svc"
+	wantEnv(t, p.Spec.Containers[0], map[string]string{"NO_PROXY": want, "no_proxy": want})
 }
 
 func TestLongContainerNamesGiveValidCollectors(t *testing.T) {

@@ -34,6 +34,15 @@ func Run(command *exec.Cmd) (int, error) { return RunWithNotice(command, func(os
 
 // RunWithNotice is [Run], but a signal is passed on only once notice has returned.
 func RunWithNotice(command *exec.Cmd, notice func(os.Signal)) (int, error) {
+	return run(command, command.Start, notice)
+}
+
+// RunWith is [Run] with another way to start the command.
+func RunWith(command *exec.Cmd, start func() error) (int, error) {
+	return run(command, start, func(os.Signal) {})
+}
+
+func run(command *exec.Cmd, start func() error, notice func(os.Signal)) (int, error) {
 	signals := make(chan os.Signal, len(relayed))
 	for _, each := range relayed {
 		if !signal.Ignored(each) { // as under nohup, which the child must inherit
@@ -46,7 +55,7 @@ func RunWithNotice(command *exec.Cmd, notice func(os.Signal)) (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	dieWithParent(command)
-	if err := command.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+	if err := start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return notFound, err
 	} else if err != nil {
 		return cannotExecute, err
