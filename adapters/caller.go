@@ -11,6 +11,9 @@ import (
 type Caller struct {
 	// Whole says that a rule must see the result before any of it leaves.
 	Whole bool
+	// Preliminary is set by a codec whose reply has started with nothing of the
+	// result, so that the result of another send could still follow.
+	Preliminary bool
 
 	writer  http.ResponseWriter
 	started bool

@@ -3,6 +3,7 @@ package mcp
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ func (h *handler) serveBatch(w http.ResponseWriter, r *http.Request, members []j
 	if first := turns[0].failure; !reply.caller.Started() && !slices.ContainsFunc(turns, func(t *turn) bool {
 		return t.failure == nil || t.failure.Status != first.Status
 	}) {
+		maps.DeleteFunc(first.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Semel-") })
 		reply.caller.Send(first)
 		return
 	}

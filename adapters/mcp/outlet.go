@@ -21,7 +21,7 @@ func (o *outlet) start(caller *adapters.Caller, header http.Header) {
 		header = header.Clone()
 		adapters.DropBodyHeaders(header)
 		caller.Start(http.StatusOK, header)
-		o.streaming = true
+		o.streaming, caller.Preliminary = true, true
 	}
 }
 

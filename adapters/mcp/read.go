@@ -189,7 +189,7 @@ func (o *oversize) take(event sse.Event, out *outlet, caller *adapters.Caller) b
 		o.held = sse.Event{}
 	}
 	if event.Oversize {
-		o.held = event
+		o.held, caller.Preliminary = event, false
 	}
 	return o.held.Oversize
 }
