@@ -27,6 +27,7 @@ type runFlags struct {
 	*sidecarFlags
 	quiet   bool
 	capture choice
+	ending  *taskFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -40,12 +41,13 @@ to stderr.
 Runs that share a state folder, as they do by default, share one ledger: a call
 that one of them has made is not made again by another.`,
 		Example: `  semel run -- python agent.py
-  semel run --task trip-42 --policy policy.yaml -- node agent.js
+  semel run --task trip-42 --policy policy.yaml --complete-on-success --abort-on-failure -- node agent.js
   semel run --capture netns -- node agent.js`,
 		Args: needsCommand,
 	}
 	f := &runFlags{sidecarFlags: addSidecarFlags(command), capture: choice{value: captureEnv, accepted: []string{captureEnv, captureNetns}}}
 	command.Flags().Var(&f.capture, "capture", "the `WAY` to capture: env sets proxy variables; netns, on Linux, also reaches clients that ignore them")
+	f.ending = addTaskFlags(command)
 	f.quietByDefault(command)
 	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 	command.Flags().SetInterspersed(false) // what follows the command's name is its own
@@ -69,7 +71,7 @@ func (f *logFlags) quietByDefault(command *cobra.Command) {
 }
 
 func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) error {
-	if err := checkNotCaptured(); err != nil {
+	if err := errors.Join(checkNotCaptured(), f.ending.check(f.task)); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -89,6 +91,9 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 		proxy = nil
 	}
 	server, agent, err := s.prepareAgent(args, proxy)
+	if err == nil {
+		err = f.ending.begin(ctx, s)
+	}
 	if err != nil {
 		return errors.Join(err, s.close(ctx))
 	}
@@ -100,6 +105,9 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 
 	code, release, startErr := s.runAgent(agent, server, f.capture.value)
 	defer release()
+	if startErr == nil {
+		code = f.ending.end(ctx, s, server, code, stderr)
+	}
 	if err := errors.Join(startErr, s.seeOff(ctx, server, stderr)); err != nil {
 		fmt.Fprintf(stderr, "semel: %v\n", err)
 	}
@@ -154,13 +162,18 @@ func (f *commonFlags) inherited() (variables []string) {
 func (s *sidecar) seeOff(ctx context.Context, server *capture.Server, stderr io.Writer) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
-	grace, cancel := context.WithTimeout(ctx, lastWords)
-	defer cancel()
-	_ = server.Shutdown(grace) // what is cut belongs to processes that the agent left behind
+	hush(ctx, server)
 
 	notice := time.AfterFunc(time.Second, func() {
 		fmt.Fprintln(stderr, "semel: waiting for calls that the agent left under way; Ctrl-C leaves their outcome unknown")
 	})
 	defer notice.Stop()
 	return s.close(ctx)
+}
+
+// hush stops taking the calls of an agent that has ended.
+func hush(ctx context.Context, server *capture.Server) {
+	grace, cancel := context.WithTimeout(ctx, lastWords)
+	defer cancel()
+	_ = server.Shutdown(grace) // what is cut belongs to processes that the agent left behind
 }

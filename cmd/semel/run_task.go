@@ -107,10 +107,3 @@ func (t *taskFlags) close(ctx context.Context, s *sidecar, code int, stderr io.W
 	fmt.Fprintf(stderr, "semel: %s\n", summary)
 	return true, nil
 }
-
-// hush stops taking the calls of an agent that has ended.
-func hush(ctx context.Context, server *capture.Server) {
-	grace, cancel := context.WithTimeout(ctx, lastWords)
-	defer cancel()
-	_ = server.Shutdown(grace) // what is cut belongs to processes that the agent left behind
-}
