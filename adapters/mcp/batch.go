@@ -42,7 +42,7 @@ func (h *handler) serveBatch(w http.ResponseWriter, r *http.Request, members []j
 	like.Header.Del("Idempotency-Key")
 	turns := make([]*turn, len(members))
 	for i, member := range members {
-		turns[i] = h.take(r.Context(), like, member, reply.add)
+		turns[i] = take(r.Context(), h.withText(member), like, member, reply.add)
 	}
 	turnOf(r.Context()).pass()
 

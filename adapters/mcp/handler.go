@@ -63,6 +63,11 @@ func smallJSON(r *http.Request) bool {
 	return mediaType == jsonType && r.ContentLength > 0 && r.ContentLength <= maxUnlabelled && r.Header.Get("Expect") == ""
 }
 
+// withText returns the handler for a request whose body is known to be this text.
+func (h *handler) withText(text []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { h.serveText(w, r, text) }
+}
+
 // serveText serves a request whose body is the given text.
 func (h *handler) serveText(w http.ResponseWriter, r *http.Request, text []byte) {
 	if members, ok := jsonrpc.Split(text); ok && !signed(r.Header) && slices.ContainsFunc(members, needsAttention) {

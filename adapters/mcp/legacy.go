@@ -162,7 +162,7 @@ func (s *legacyStream) poster(endpoint *url.URL) func(context.Context, http.Head
 // made it wait. Its reply follows on the client's own stream.
 func (h *handler) serveLegacyPost(w http.ResponseWriter, r *http.Request, l *link, text []byte) {
 	reply := &adapters.Reply{Status: http.StatusAccepted}
-	if failed := l.serve(r.Context(), h, r.Header, text); failed != nil {
+	if failed := l.serve(r.Context(), h.withText(text), r.Header, text); failed != nil {
 		reply = failed.failure
 	}
 	adapters.NewCaller(w).Send(reply)

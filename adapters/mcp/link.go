@@ -243,7 +243,7 @@ func (l *link) dismiss(id jsonrpc.ID) {
 
 // serve takes a message from the client, and returns when the next may follow.
 // If by then the message has failed, the caller is left to say so.
-func (l *link) serve(ctx context.Context, h *handler, header http.Header, text []byte) (failed *turn) {
+func (l *link) serve(ctx context.Context, pipeline http.Handler, header http.Header, text []byte) (failed *turn) {
 	request := &http.Request{
 		Method: http.MethodPost, URL: l.url, Host: l.host, Header: l.credentials.Clone(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}
@@ -268,7 +268,7 @@ func (l *link) serve(ctx context.Context, h *handler, header http.Header, text [
 		l.watched.with(func(s *linkState) { s.turns-- })
 	}
 
-	t := h.take(ctx, request, text, l.toClient)
+	t := take(ctx, pipeline, request, text, l.toClient)
 	select {
 	case <-t.done:
 		if over(); t.failure != nil {

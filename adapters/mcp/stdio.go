@@ -66,7 +66,7 @@ func (a *Adapter) ServeStdio(ctx context.Context, pipeline http.Handler, pipes S
 	defer stop()
 	clientErr := make(chan error, 1)
 	go func() {
-		clientErr <- serveLines(l, &handler{adapter: a, next: pipeline}, pipes.FromClient)
+		clientErr <- serveLines(l, pipeline, pipes.FromClient)
 		l.desert(serving)
 		_ = pipes.ToServer.Close()
 	}()
@@ -94,10 +94,10 @@ func (a *Adapter) ServeStdio(ctx context.Context, pipeline http.Handler, pipes S
 
 // serveLines serves a client's messages in order, until it leaves. Responses go
 // first, because the call at the head of the queue may be waiting for one.
-func serveLines(l *link, h *handler, from io.Reader) error {
+func serveLines(l *link, pipeline http.Handler, from io.Reader) error {
 	header := http.Header{"Content-Type": {jsonType}, "Accept": {jsonType + ", " + sse.MediaType}}
 	serve := func(line []byte) {
-		if failed := l.serve(l.left, h, header, line); failed != nil && failed.id != "" {
+		if failed := l.serve(l.left, pipeline, header, line); failed != nil && failed.id != "" {
 			l.toClient(failed.excuse())
 		}
 	}

@@ -43,7 +43,7 @@ func converse(t *testing.T, a *Adapter, input io.Reader, serve func(line string)
 	}()
 	var toClient, stderr bytes.Buffer
 	pipes := Stdio{Server: "s", FromClient: input, ToClient: &toClient, FromServer: fromServer, ToServer: toServer, Noise: &stderr}
-	if err := a.ServeStdio(t.Context(), passThrough(a.WrapTransport(nil)), pipes); err != nil {
+	if err := a.ServeStdio(t.Context(), a.WrapHandler(passThrough(a.WrapTransport(nil))), pipes); err != nil {
 		t.Error(err)
 	}
 	return received, toClient.String(), stderr.String()

@@ -47,14 +47,13 @@ func (t *turn) withdraw() {
 
 // take sends a message through the pipeline as a request like the given one, and
 // returns once the turn is passed. Each message of the reply goes to deliver.
-func (h *handler) take(ctx context.Context, like *http.Request, text []byte, deliver func([]byte)) *turn {
+func take(ctx context.Context, pipeline http.Handler, like *http.Request, text []byte, deliver func([]byte)) *turn {
 	t := &turn{passed: make(chan struct{}), done: make(chan struct{})}
 	if message, err := jsonrpc.Parse(text); err == nil && message.IsRequest() {
 		t.id = message.ID
 	}
 	request := withBody(context.WithValue(ctx, turnKey{}, t), like, text)
 	request.Header.Del("Accept-Encoding")
-	pipeline := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serveText(w, r, text) })
 	go func() {
 		t.failure = t.run(inProcess{pipeline}, request, deliver)
 		close(t.done)
