@@ -58,7 +58,8 @@ type rewriter struct {
 func (r *rewriter) document(text []byte) ([]byte, error) {
 	// A YAML parser would stop after the first of several values, and lose the rest.
 	values := json.NewDecoder(bytes.NewReader(text))
-	if values.Decode(new(object)) == nil && values.Decode(new(object)) == nil {
+	var first, second object
+	if values.Decode(&first) == nil && values.Decode(&second) == nil {
 		return nil, errors.New("several JSON objects follow one another; put --- between them, or put them in a List")
 	}
 	if bytes.Contains(text, []byte("\n--- ")) {

@@ -1,0 +1,286 @@
+//go:build kube && linux
+
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	core "k8s.io/api/core/v1"
+)
+
+const system = "semel-system"
+
+// fleet is one release's life, from install to uninstall.
+type fleet struct {
+	shop   *shop
+	buyers []string // the agents' pods
+}
+
+func TestFleet(t *testing.T) {
+	startCluster(t)
+	f := &fleet{shop: openShop(t)}
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"install", f.install},
+		{"labels choose the pods", f.labels},
+		{"two replicas order once", f.replicas},
+		{"a restricted Job completes", f.job},
+		{"only sidecars get credentials", f.credentials},
+		{"an external etcd and offline injection", f.external},
+		{"an upgrade keeps secrets and reaches sidecars", f.upgrade},
+		{"the loss of a member loses nothing", f.loseMember},
+		{"uninstall", f.uninstall},
+	} {
+		if !t.Run(step.name, step.run) {
+			return
+		}
+	}
+}
+
+func helm(t *testing.T, args ...string) string {
+	t.Helper()
+	return run(t, "", "helm", append(args, "-n", system, "--timeout", patience.String())...)
+}
+
+func (f *fleet) values() []string {
+	return []string{
+		"--set", "image.repository=" + semelImage + ",image.tag=test,image.pullPolicy=Never",
+		"--set", "injector.namespaces={agents,locked}", "--set-file", "upstreamCAs=" + f.shop.public.File(),
+	}
+}
+
+func namespace(t *testing.T, name, labels string) {
+	t.Helper()
+	apply(t, name, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", name, labels))
+	waitFor(t, "serviceaccount/default", "get", "-n", name, "serviceaccount", "default", "-o", "name")
+}
+
+// admitted returns a pod as the API server would store it.
+func admitted(namespace, metadata, spec string) (pod core.Pod, err error) {
+	manifest := fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: p, %s}\nspec: {containers: [{name: agent, image: %q}], %s}", metadata, agentImage, spec)
+	out, err := try(manifest, "kubectl", "create", "--dry-run=server", "-n", namespace, "-o", "json", "-f", "-")
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &pod)
+	}
+	return pod, err
+}
+
+// awaitWebhook waits until the API server has noticed control's pods.
+func awaitWebhook(t *testing.T) {
+	t.Helper()
+	eventually(t, "the webhook", func() (string, bool) {
+		pod, err := admitted("agents", "", "")
+		return fmt.Sprint(err), err == nil && len(pod.Spec.InitContainers) > 0
+	})
+}
+
+func (f *fleet) install(t *testing.T) {
+	// Our own pods must start here although nothing answers the webhook yet.
+	namespace(t, system, "semel.dev/inject: enabled, pod-security.kubernetes.io/enforce: restricted")
+	namespace(t, "agents", "semel.dev/inject: enabled")
+	namespace(t, "locked", "pod-security.kubernetes.io/enforce: restricted")
+	notes := helm(t, append([]string{"install", "semel", chart, "--wait"}, f.values()...)...)
+	if !strings.Contains(notes, "semel.dev/inject=enabled") {
+		t.Errorf("the notes give no next step:\n%s", notes)
+	}
+	waitFor(t, "3", "get", "-n", system, "statefulset", "semel-store", "-o", "jsonpath={.status.readyReplicas}")
+	helm(t, "test", "semel")
+	awaitWebhook(t)
+}
+
+func (f *fleet) labels(t *testing.T) {
+	const enabled, disabled = "labels: {semel.dev/inject: enabled}", "labels: {semel.dev/inject: disabled}"
+	for _, c := range []struct {
+		namespace, metadata, spec string
+		added                     int
+		skipped                   string
+	}{
+		{"agents", "", "", 2, ""},
+		{"agents", enabled, "", 2, ""},
+		{"agents", disabled, "", 0, ""},
+		{"agents", "", "hostNetwork: true", 0, "host_network"},
+		{"default", "", "", 0, ""},
+		{"default", enabled, "", 2, ""},
+		{"kube-system", enabled, "", 0, ""},
+	} {
+		pod, err := admitted(c.namespace, c.metadata, c.spec)
+		if code, _, _ := strings.Cut(pod.Annotations["semel.dev/skipped"], ":"); err != nil || len(pod.Spec.InitContainers) != c.added || code != c.skipped {
+			t.Errorf("%+v: got %d init containers, annotations %v, error %v", c, len(pod.Spec.InitContainers), pod.Annotations, err)
+		}
+	}
+	for want, c := range map[string][2]string{
+		"NET_ADMIN":       {"locked", enabled},
+		"redirect or env": {"agents", "annotations: {semel.dev/capture: iptables}"},
+	} {
+		if _, err := admitted(c[0], c[1], ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: want a refusal that names %s, got %v", c, want, err)
+		}
+	}
+}
+
+// agentSays waits for the first lines of an agent's output.
+func agentSays(t *testing.T, namespace, pod string, count int) (lines []string) {
+	t.Helper()
+	eventually(t, pod+" to make its calls", func() (string, bool) {
+		out, err := try("", "kubectl", "logs", "-n", namespace, pod, "-c", "agent")
+		lines = strings.Split(out, "\n")
+		return fmt.Sprint(out, err), len(lines) >= count || strings.Contains(out, "error:")
+	})
+	return lines
+}
+
+func (f *fleet) replicas(t *testing.T) {
+	kubectl(t, "apply", "-n", "agents", "-f", "testdata/buyers.yaml")
+	waitFor(t, "2", "get", "-n", "agents", "deployment", "buyer", "-o", "jsonpath={.status.readyReplicas}")
+	f.buyers = strings.Fields(kubectl(t, "get", "-n", "agents", "pods", "-o", "jsonpath={.items[*].metadata.name}"))
+	var said []string
+	for _, pod := range f.buyers {
+		said = append(said, agentSays(t, "agents", pod, 2)...)
+	}
+	slices.Sort(said)
+	if diff := cmp.Diff([]string{"200 ok", "200 ok", "201 executed #1", "201 replayed #1"}, said); diff != "" {
+		t.Error(diff)
+	}
+	f.shop.wantCount(t, "/orders", 1)
+	// A first call that was refused would have ended its container.
+	waitFor(t, "0 0", "get", "-n", "agents", "pods", "-o", "jsonpath={.items[*].status.containerStatuses[0].restartCount}")
+
+	var calls []struct {
+		Agent string `json:"agent_id"`
+		Task  string `json:"global_task_id"`
+	}
+	check(t, json.Unmarshal([]byte(kubectl(t, "exec", "-n", system, "deploy/semel-control", "--", "semel", "calls", "list", "--json")), &calls))
+	if len(calls) != 1 || !strings.HasPrefix(calls[0].Agent, "agents/buyer-") || calls[0].Task != "trip-7" {
+		t.Errorf("the ledger has %+v", calls)
+	}
+}
+
+func (f *fleet) job(t *testing.T) {
+	kubectl(t, "create", "-n", "locked", "configmap", "corp", "--from-file=ca.pem="+f.shop.private.File())
+	kubectl(t, "apply", "-n", "locked", "-f", "testdata/job.yaml")
+	if diff := cmp.Diff([]string{"201 executed #1", "201 replayed #1", "200 ok"}, agentSays(t, "locked", "job/refund", 3)); diff != "" {
+		t.Fatal(diff)
+	}
+	waitFor(t, "1", "get", "-n", "locked", "job", "refund", "-o", "jsonpath={.status.succeeded}")
+	// The sidecar drained, and was not killed.
+	waitFor(t, "0", "get", "-n", "locked", "pods", "-o", `jsonpath={.items[0].status.initContainerStatuses[?(@.name=="semel-proxy")].state.terminated.exitCode}`)
+	f.shop.wantCount(t, "/refunds", 1)
+}
+
+func (f *fleet) agent(t *testing.T, replica int, steps ...string) string {
+	t.Helper()
+	return kubectl(t, append([]string{"exec", "-n", "agents", f.buyers[replica], "-c", "agent", "--", "/agent"}, steps...)...)
+}
+
+func secrets(t *testing.T) map[string]map[string][]byte {
+	t.Helper()
+	var list core.SecretList
+	get(t, &list, "-n", system, "secrets", "-l", "app.kubernetes.io/instance=semel")
+	all := map[string]map[string][]byte{}
+	for _, secret := range list.Items {
+		all[secret.Name] = secret.Data
+	}
+	return all
+}
+
+func (f *fleet) credentials(t *testing.T) {
+	if got := f.agent(t, 0, "files", "/var/run/semel"); got != "/var/run/semel/trust/ca-bundle.pem" {
+		t.Errorf("the agent can read %s", got)
+	}
+
+	const unscheduled = "apiVersion: v1\nkind: Pod\nmetadata: {name: %s, labels: {semel.dev/inject: %s}}\nspec: {schedulerName: none, containers: [{name: agent, image: x}]}"
+	apply(t, "agents", fmt.Sprintf(unscheduled, "plain", "disabled"))
+	apply(t, "default", fmt.Sprintf(unscheduled, "outsider", "enabled"))
+	control := trusting(secrets(t)["semel-control-tls"]["ca.crt"])
+	control.TLSClientConfig.ServerName = "semel-control." + system + ".svc"
+	address := kubectl(t, "get", "-n", system, "pods", "-l", "app.kubernetes.io/component=control", "-o", "jsonpath={.items[0].status.podIP}")
+	const ours, bound = " --audience=semel.dev", " --bound-object-kind=Pod --bound-object-name="
+	for flags, want := range map[string]string{
+		"-n agents" + ours + bound + f.buyers[0]: `"secret"`,
+		"-n agents" + bound + f.buyers[0]:        "not a valid one for the audience", // the agent's own token
+		"-n agents" + ours:                       "not bound to a pod",
+		"-n agents" + ours + bound + "plain":     "was not injected",
+		"-n default" + ours + bound + "outsider": "not among those that may join",
+	} {
+		status, body := fetch(control, kubectl(t, strings.Fields("create token default "+flags)...), "https://"+address+":8443/v1/kit")
+		if !strings.Contains(body, want) || (status == http.StatusOK) != (want == `"secret"`) {
+			t.Errorf("with a token of %s: %d %.80s", flags, status, body)
+		}
+	}
+}
+
+// external installs a second release, to which the first one's etcd is the user's own.
+func (f *fleet) external(t *testing.T) {
+	helm(t, append([]string{
+		"install", "second", chart, "--wait", "--set", "injector.enabled=false,control.replicas=1,control.xds.enabled=true",
+		"--set", "externalEtcd.endpoints={https://semel-store-0.semel-store." + system + ".svc:2379},secret.existingSecret=semel-secret",
+		"--set", "externalEtcd.caSecret=semel-store-client,externalEtcd.clientCertSecret=semel-store-client",
+	}, f.values()...)...)
+
+	manifest, err := os.ReadFile("testdata/buyers.yaml")
+	check(t, err)
+	late := strings.NewReplacer("buyer", "late", "replicas: 2", "replicas: 1").Replace(string(manifest))
+	apply(t, "agents", run(t, late, "kubectl", "exec", "-i", "-n", system, "deploy/second-semel-control", "--", "semel", "inject", "-f", "-"))
+	if got := agentSays(t, "agents", "deploy/late", 2); got[0] != "201 replayed #1" {
+		t.Errorf("the agent says %q", got)
+	}
+	f.shop.wantCount(t, "/orders", 1)
+	if args := kubectl(t, "get", "-n", "agents", "pods", "-l", "app=late", "-o", "jsonpath={.items[0].spec.initContainers[*].args}"); strings.Count(args, "--control-url") != 1 || !strings.Contains(args, "second-semel-control") {
+		t.Errorf("the webhook changed a pod that was injected already: %s", args)
+	}
+	kubectl(t, "delete", "-n", "agents", "deployment", "late")
+	helm(t, "uninstall", "second")
+}
+
+func (f *fleet) upgrade(t *testing.T) {
+	const notes = "https://shop.example/notes"
+	if got := f.agent(t, 0, "post", notes, "post", notes); got != "201 executed #1\n201 replayed #1" {
+		t.Fatalf("before the upgrade: %s", got)
+	}
+	before := secrets(t)
+	_, err := try("", "helm", "upgrade", "semel", chart, "-n", system, "--reuse-values", "--set", "store.replicas=5")
+	if err == nil || !strings.Contains(err.Error(), "cannot change after install") {
+		t.Errorf("resizing the store: %v", err)
+	}
+	helm(t, "upgrade", "semel", chart, "--wait", "--reuse-values", "--set-json", `policy={"routes": [{"name": "notes", "match": {"path": "/notes"}, "effect": "none"}]}`)
+	if after := secrets(t); len(before) != 6 || !cmp.Equal(before, after) {
+		t.Errorf("of %d secrets, not all survived", len(before))
+	}
+	for replica := range f.buyers {
+		eventually(t, "the new policy to reach "+f.buyers[replica], func() (string, bool) {
+			got := f.agent(t, replica, "post", notes)
+			return got, strings.HasPrefix(got, "201 #")
+		})
+	}
+	f.shop.wantCount(t, "/notes", 3)
+	waitFor(t, "0 0", "get", "-n", "agents", "pods", "-l", "app=buyer", "-o", `jsonpath={.items[*].status.initContainerStatuses[?(@.name=="semel-proxy")].restartCount}`)
+}
+
+func (f *fleet) loseMember(t *testing.T) {
+	kubectl(t, "delete", "-n", system, "pod", "semel-store-0")
+	eventually(t, "a replay", func() (string, bool) {
+		got := f.agent(t, 1, "post", "https://shop.example/orders")
+		return got, !strings.HasPrefix(got, "503") // an election may be under way
+	})
+	f.shop.wantCount(t, "/orders", 1)
+	waitFor(t, "True", "get", "-n", system, "pod", "semel-store-0", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+}
+
+func (f *fleet) uninstall(t *testing.T) {
+	helm(t, "uninstall", "semel")
+	const kinds = "statefulsets,deployments,services,configmaps,secrets,networkpolicies,poddisruptionbudgets,clusterroles,clusterrolebindings,mutatingwebhookconfigurations"
+	waitFor(t, "secret/semel-secret", "get", "-n", system, kinds, "-l", "app.kubernetes.io/name=semel", "-o", "name")
+	eventually(t, "pods to be admitted without the webhook", func() (string, bool) {
+		pod, err := admitted("agents", "", "")
+		return fmt.Sprint(err), err == nil && len(pod.Spec.InitContainers) == 0
+	})
+}
