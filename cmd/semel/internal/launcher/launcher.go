@@ -28,6 +28,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// keyPrefix is all of etcd that Semel touches.
+const keyPrefix = "/semel/"
+
 // Connection is an etcd client that reconnects by itself.
 type Connection struct {
 	Client *clientv3.Client
@@ -46,16 +49,15 @@ var (
 func (c *Connection) Check(ctx context.Context, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	// Any user may be denied this key, but only after logging in.
-	request := &etcdserverpb.RangeRequest{Key: []byte("semel"), CountOnly: true}
+	request := &etcdserverpb.RangeRequest{Key: []byte(keyPrefix), CountOnly: true}
 	_, err := etcdserverpb.NewKVClient(c.Client.ActiveConnection()).Range(ctx, request, grpc.WaitForReady(true))
 	switch cause := rpctypes.Error(err); {
-	case err == nil || errors.Is(cause, rpctypes.ErrPermissionDenied):
+	case err == nil:
 		return nil
 	case errors.Is(cause, rpctypes.ErrAuthFailed):
 		return fmt.Errorf("%w of %q; check --etcd-user and its password", ErrDenied, c.Client.Username)
-	case errors.Is(cause, rpctypes.ErrUserEmpty):
-		return fmt.Errorf("%w: it wants a user; give --etcd-user and --etcd-password-file", ErrDenied)
+	case errors.Is(cause, rpctypes.ErrUserEmpty) || errors.Is(cause, rpctypes.ErrPermissionDenied):
+		return fmt.Errorf("%w: it wants a user who may read and write the prefix %s; see --etcd-user", ErrDenied, keyPrefix)
 	case c.user != nil:
 		return fmt.Errorf("%w: %s", ErrAway, status.Convert(err).Message())
 	}

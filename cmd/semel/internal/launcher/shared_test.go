@@ -59,7 +59,7 @@ func beUser(ctx context.Context, stateDir string) error {
 }
 
 // newState returns a state folder whose store is gone when the test ends.
-func newState(t *testing.T, subfolder string) string {
+func newState(t testing.TB, subfolder string) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), subfolder)
 	t.Cleanup(func() {
@@ -85,13 +85,13 @@ func storeRuns(stateDir string) bool {
 }
 
 // nextStore waits for a store other than the given one, and returns its process ID.
-func nextStore(t *testing.T, stateDir string, last int) (pid int) {
+func nextStore(t testing.TB, stateDir string, last int) (pid int) {
 	t.Helper()
 	eventually(t, "a new store runs", func() bool { pid = storePID(stateDir); return pid != 0 && pid != last })
 	return pid
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -100,7 +100,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func join(t *testing.T, stateDir string) *Connection {
+func join(t testing.TB, stateDir string) *Connection {
 	t.Helper()
 	connection, err := Join(t.Context(), stateDir, quiet)
 	if err != nil {
@@ -110,7 +110,7 @@ func join(t *testing.T, stateDir string) *Connection {
 	return connection
 }
 
-func expectUsers(t *testing.T, connection *Connection, want int64) {
+func expectUsers(t testing.TB, connection *Connection, want int64) {
 	t.Helper()
 	response, err := connection.Client.Get(t.Context(), "user/", clientv3.WithPrefix(), clientv3.WithCountOnly())
 	if err != nil || response.Count != want {
@@ -196,15 +196,15 @@ func TestAKilledStoreComesBackUnasked(t *testing.T) {
 	t.Parallel()
 	dir := newState(t, "")
 	connection, pid := join(t, dir), nextStore(t, dir, 0)
-	for round := range int64(3) {
-		if _, err := connection.Client.Put(t.Context(), fmt.Sprint("user/", round), ""); err != nil {
-			t.Fatal(err)
-		}
+	for round := range int64(3) { // the first time, the user has yet to make a request
 		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 			t.Fatal(err)
 		}
 		pid = nextStore(t, dir, pid)
-		expectUsers(t, connection, round+1)
+		expectUsers(t, connection, round)
+		if _, err := connection.Client.Put(t.Context(), fmt.Sprint("user/", round), ""); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
@@ -238,5 +238,27 @@ func TestAStoreThatCannotStartSaysWhy(t *testing.T) {
 	}
 	if _, err := Join(t.Context(), dir, quiet); err == nil || !strings.Contains(err.Error(), "not a directory") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// BenchmarkColdStart times a first user, from no folder to an answered read.
+func BenchmarkColdStart(b *testing.B) {
+	for b.Loop() {
+		dir := newState(b, "")
+		expectUsers(b, join(b, dir), 0)
+		nextStore(b, dir, 0)
+	}
+}
+
+// BenchmarkRecovery times the store from kill -9 to an answered read.
+func BenchmarkRecovery(b *testing.B) {
+	dir := newState(b, "")
+	connection, pid := join(b, dir), nextStore(b, dir, 0)
+	for b.Loop() {
+		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+			b.Fatal(err)
+		}
+		pid = nextStore(b, dir, pid)
+		expectUsers(b, connection, 0)
 	}
 }

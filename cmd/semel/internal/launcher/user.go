@@ -85,8 +85,12 @@ func (u *user) connect(ctx context.Context) (_ *clientv3.Client, err error) {
 		return nil, err
 	}
 	config := clientConfig([]string{"http://localhost:0"}) // only a name: redial finds the socket
-	config.DialOptions = append(config.DialOptions, grpc.WithContextDialer(u.redial))
-	return clientv3.New(config)
+	config.DialOptions = append(config.DialOptions, grpc.WithContextDialer(u.redial), grpc.WithIdleTimeout(0))
+	client, err := clientv3.New(config)
+	if err == nil {
+		client.ActiveConnection().Connect() // an idle client would not notice the store's death
+	}
+	return client, err
 }
 
 // redial is called by gRPC as soon as a connection is lost, so the store comes
