@@ -37,6 +37,7 @@ import | export
 켜 켜줘 | 끄 꺼 꺼줘
 오전 | 오후
 before | after
+언제 | 어디 | 누구 | 왜
 staging | production prod`
 
 	monthTable = `january jan | february feb | march mar | april apr | may | june jun | july jul | august aug | september sep sept | october oct | november nov | december dec`
