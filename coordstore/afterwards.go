@@ -13,6 +13,9 @@ func (s *Store) Observe(intent *Intent, settlement Settlement, tell func(Verdict
 	s.later("an observed call", func() error {
 		observed := *intent
 		observed.Record.Observed, observed.AttachKey = true, false
+		if observed.Admit != nil && !observed.Admit(s.life, &observed.Record) {
+			return nil
+		}
 		verdict, err := s.claimNow(s.life, &observed, nil)
 		if err != nil {
 			return err

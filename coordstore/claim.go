@@ -26,6 +26,9 @@ type Intent struct {
 	Record Record
 	// Request is stored if the call executes.
 	Request *Request
+	// Admit, if set, sees an observed call first. It may change the record, or
+	// return false if the call would never have been claimed.
+	Admit func(context.Context, *Record) bool
 	// AttachKey asks for an upstream key if the record has none.
 	AttachKey bool
 	// Undoes are handles of the execution that the call would undo.

@@ -57,6 +57,8 @@ type Record struct {
 	Literal     string        `json:"literal,omitempty"` // as in policy.Identity
 	Content     string        `json:"content,omitempty"` // likewise
 	Account     string        `json:"account,omitempty"` // likewise
+	// Resembles is set if the call's text was like an earlier call's.
+	Resembles *Resemblance `json:"resembles,omitempty"`
 	// Reason says why the status is what it is, where the result does not.
 	Reason string `json:"reason,omitempty"`
 

@@ -85,6 +85,7 @@ func (s *Store) sweep(ctx context.Context, now time.Time, retention time.Duratio
 	strays := eventsPrefix + noCall + "/"
 	_, err := s.commit(ctx, txn{then: []clientv3.Op{clientv3.OpDelete(strays, clientv3.WithRange(strays+horizon))}})
 	return errors.Join(err,
+		s.sweepTexts(ctx, now),
 		s.sweepRecords(ctx, callsPrefix+horizon, func(r *Record) bool { return r.spent(now.Add(-r.Retention)) }),
 		s.sweepTasks(ctx, now),
 	)

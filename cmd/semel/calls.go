@@ -24,7 +24,8 @@ guarded call. Wherever an ID is wanted, enough of its start will do.`,
   semel calls resolve 019b5a3c-7e21 --as succeeded --note "it is on the bank statement"`,
 	}
 	flags := addCommonFlags(command)
-	command.AddCommand(newCallsListCommand(flags), newCallsShowCommand(flags), newResolveCommand(flags), newReleaseCommand(flags))
+	command.AddCommand(newCallsListCommand(flags), newCallsShowCommand(flags), newResolveCommand(flags), newReleaseCommand(flags),
+		newSimilarCommand(flags), newAllowCommand(flags))
 	return command
 }
 

@@ -93,6 +93,9 @@ func (d callDetail) print(w io.Writer) error {
 	fields.Field("Compensation", string(d.Compensate))
 	fields.Field("Undoes", d.Undoes)
 	fields.Field("Undone by", d.UndoneBy)
+	if like := d.Resembles; like != nil {
+		fields.Field("Resembles", fmt.Sprintf("%s (score %.2f)", like.Call, like.Score))
+	}
 	if request := d.Request; request != nil {
 		fields.Field("Request", request.Method+" "+request.URL)
 		if request.Size > 0 {

@@ -18,6 +18,7 @@ func commands() []*cobra.Command {
 		newRedirectCommand(),
 		newPodCommand(),
 		newEnterNetnsCommand(),
+		newPairsCommand(),
 		newVersionCommand(),
 	}
 }

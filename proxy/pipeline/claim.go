@@ -62,7 +62,7 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 			Fingerprint: x.identity.Fingerprint, Literal: x.identity.Literal, Content: x.identity.Content, Account: x.identity.Account,
 			Key: key, KeyTTL: plan.KeyTTL,
 			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
-			Compensable: plan.Compensable(),
+			Compensable: plan.Compensable(), Resembles: x.resembles,
 		},
 		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
 		AttachKey: key == "" && canCarryKey(plan),

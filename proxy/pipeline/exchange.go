@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -21,6 +22,8 @@ type exchange struct {
 	plan     *policy.Plan
 	call     *adapters.Call
 	identity policy.Identity
+	// resembles is the earlier call that this one seems to repeat in other words.
+	resembles *coordstore.Resemblance
 
 	// What became of it, for the reply and the report.
 	mark     adapters.Mark

@@ -49,7 +49,7 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	settlement := p.settlement(x, outcome, answer)
 	settlement.At = at
 
-	p.store.Observe(p.intent(x), settlement, func(verdict coordstore.Verdict) {
+	p.observeText(x, settlement, func(verdict coordstore.Verdict) {
 		if verdict.Action == coordstore.Replay {
 			p.wouldHave(x, adapters.Replayed, verdict.Record.ID, "")
 		} else if refusal := refusalOf(verdict); refusal != nil {

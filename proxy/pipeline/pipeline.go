@@ -88,6 +88,9 @@ func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
 	if err := p.fingerprint(ctx, x); err != nil {
 		return err
 	}
+	if err := p.compareText(ctx, x); err != nil {
+		return p.withoutStore(ctx, x, err)
+	}
 	verdict, err := p.claim(ctx, x)
 	if err != nil {
 		return p.withoutStore(ctx, x, err)

@@ -1,0 +1,59 @@
+package similar
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// What a refusal shows is read by a model, whose context is dear.
+const (
+	maxQuoted = 300     // characters of the earlier text in the detail
+	maxResult = 8 << 10 // bytes of the earlier result
+)
+
+// hold returns the refusal of a held call. Its detail is complete by itself,
+// since that is all that some agents are shown.
+func (c *Checker) hold(ctx context.Context, text *policy.Text, call *coordstore.Record, match *coordstore.Candidate) *adapters.Refusal {
+	earlier := match.Record
+	shown := map[string]any{
+		"sub_task_id": earlier.ID, "agent_id": earlier.Agent, "task_status": earlier.Status,
+		"created_at": earlier.CreatedAt.UTC().Format(time.RFC3339), "text": match.Text,
+	}
+	// The refusal is right without the result, so a failure to read it is let go.
+	if whole, err := c.Store.Call(ctx, earlier.ID); err == nil && whole.Result != nil && len(whole.Result.Data)+len(whole.Result.Text) <= maxResult {
+		shown["self_execute_result"] = whole.Result
+	}
+
+	held, words := coordstore.SimilarID(call.Fingerprint), policy.GoAhead(earlier.ID)
+	return adapters.Refuse(adapters.PossibleDuplicate,
+		"The call was not sent, because it seems to repeat call %s, which %s and said: %s. "+
+			"If that is what you meant, do not send it again. "+
+			"If yours is a different action, send it again with these words added to the end of its text (%s): %s "+
+			"They are taken out before the call is sent on. An operator can also let it through, with: semel calls allow %s",
+		earlier.ID, standing(earlier.Status), quote(match.Text), text.Field, words, held,
+	).About(earlier.ID).With("earlier", shown).With("held", held).
+		With("go_ahead", map[string]any{"field": text.Field, "append": words})
+}
+
+func standing(status coordstore.Status) string {
+	switch status {
+	case coordstore.Succeeded:
+		return "has succeeded"
+	case coordstore.Running:
+		return "is still running"
+	default:
+		return "may or may not have happened"
+	}
+}
+
+func quote(text string) string {
+	if letters := []rune(text); len(letters) > maxQuoted {
+		text = string(letters[:maxQuoted]) + "…"
+	}
+	return fmt.Sprintf("%q", text)
+}
