@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -50,5 +51,17 @@ func BenchmarkPlanOfARead(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		p.Plan(call, policy.Caller{})
+	}
+}
+
+// BenchmarkStandardUnmarshal is a yardstick for the machine: it only parses the
+// same 1 KiB, with encoding/json.
+func BenchmarkStandardUnmarshal(b *testing.B) {
+	text := []byte(orderOfSize(1 << 10))
+	for b.Loop() {
+		var value any
+		if err := json.Unmarshal(text, &value); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -131,10 +131,13 @@ func (r *defaultRule) holds(call *adapters.Call) bool {
 		return false
 	}
 	for _, header := range r.Header {
-		value := call.Request.Header.Get(header.Key)
-		if value == "" || !anyGlob(header.Value, strings.ToLower(value)) {
+		values := call.Request.Header[header.Key] // which defaults.yaml spells as net/http does
+		if len(values) == 0 || !anyGlob(header.Value, strings.ToLower(values[0])) {
 			return false
 		}
+	}
+	if r.Host == nil && r.Path == nil {
+		return true
 	}
 	_, ok := (&match{Host: r.Host, Path: r.Path}).bindURL(call)
 	return ok

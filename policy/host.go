@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 type hostPattern struct {
 	text string
 	name glob
+	tail string // what follows the last *, which rules most hosts out cheaply
 	port string
 }
 
@@ -33,7 +33,7 @@ func (h *hostPattern) UnmarshalText(text []byte) error {
 	if ascii, err := idna.ToASCII(at.name); err == nil {
 		at.name = ascii
 	}
-	*h = hostPattern{text: written, name: glob(at.name), port: at.port}
+	*h = hostPattern{text: written, name: glob(at.name), tail: at.name[strings.LastIndexByte(at.name, '*')+1:], port: at.port}
 	return nil
 }
 
@@ -59,15 +59,34 @@ func addressOf(hostport, scheme string) address {
 }
 
 func (a address) matches(pattern hostPattern) bool {
-	return (pattern.port == "" || pattern.port == a.port) && pattern.name.matches(a.name)
+	return strings.HasSuffix(a.name, pattern.tail) && (pattern.port == "" || pattern.port == a.port) && pattern.name.matches(a.name)
+}
+
+// destination is where a call goes, and what its Host header says if that differs.
+type destination struct{ dialled, named address }
+
+func destinationOf(call *adapters.Call) destination {
+	to := destination{dialled: addressOf(call.Host, call.Request.URL.Scheme)}
+	if host := virtualHost(call); host != "" {
+		to.named = addressOf(host, call.Request.URL.Scheme)
+	}
+	return to
+}
+
+func (d *destination) isAmong(patterns []hostPattern) bool {
+	for i := range patterns {
+		if d.dialled.matches(patterns[i]) || d.named.name != "" && d.named.matches(patterns[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 // onHost reports whether a call goes to one of the hosts, or names one in its
 // Host header.
 func onHost(patterns []hostPattern, call *adapters.Call) bool {
-	request := call.Request
-	return slices.ContainsFunc(patterns, addressOf(call.Host, request.URL.Scheme).matches) ||
-		virtualHost(call) != "" && slices.ContainsFunc(patterns, addressOf(request.Host, request.URL.Scheme).matches)
+	to := destinationOf(call)
+	return to.isAmong(patterns)
 }
 
 // virtualHost returns the Host header, if it is not where the call goes.

@@ -4,6 +4,8 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"hash"
+	"slices"
 	"strings"
 	"sync"
 
@@ -133,20 +135,28 @@ func (p *Plan) addSecrets(basis map[string]any) {
 // maxPooledBuffer keeps one large call from holding its memory for good.
 const maxPooledBuffer = 64 * kibibyte
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// signingKit is an HMAC that is already keyed, and room for what it hashes.
+type signingKit struct {
+	secret, text []byte
+	mac          hash.Hash
+}
+
+var signingKits = sync.Pool{New: func() any { return new(signingKit) }}
 
 // sign returns the HMAC of a jsondoc value. The purpose keeps the hashes of one
 // value for different uses apart, and carries the version of the format.
 func sign(secret []byte, purpose string, value any) string {
-	buffer := buffers.Get().(*[]byte)
-	text := append(append((*buffer)[:0], "semel/1/"...), purpose...)
-	text = jsondoc.AppendCanonical(append(text, 0), value)
-	mac := hmac.New(sha256.New, secret)
-	mac.Write(text)
-	digest := hex.EncodeToString(mac.Sum(text[:0]))
-	if cap(text) <= maxPooledBuffer {
-		*buffer = text
-		buffers.Put(buffer)
+	kit := signingKits.Get().(*signingKit)
+	if kit.mac == nil || !hmac.Equal(kit.secret, secret) {
+		kit.secret, kit.mac = slices.Clone(secret), hmac.New(sha256.New, secret)
+	}
+	kit.text = append(append(kit.text[:0], "semel/1/"...), purpose...)
+	kit.text = jsondoc.AppendCanonical(append(kit.text, 0), value)
+	kit.mac.Reset()
+	kit.mac.Write(kit.text)
+	digest := hex.EncodeToString(kit.mac.Sum(kit.text[:0]))
+	if cap(kit.text) <= maxPooledBuffer {
+		signingKits.Put(kit)
 	}
 	return digest
 }

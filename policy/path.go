@@ -132,5 +132,8 @@ func isAlphanumeric(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }
 
-func isUnreserved(c byte) bool { return isAlphanumeric(c) || strings.IndexByte("-._~", c) >= 0 }
-func isDelimiter(c byte) bool  { return strings.IndexByte("/:@!$&'()*+,;=[]", c) >= 0 }
+func isUnreserved(c byte) bool {
+	return isAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~'
+}
+
+func isDelimiter(c byte) bool { return strings.IndexByte("/:@!$&'()*+,;=[]", c) >= 0 }

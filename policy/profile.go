@@ -88,7 +88,8 @@ func (p *Policy) profileRoutes(call *adapters.Call) []*route {
 	if call.Protocol != protocolREST {
 		return nil
 	}
-	at := slices.IndexFunc(p.profiles, func(placed placedProfile) bool { return onHost(placed.hosts, call) })
+	to := destinationOf(call)
+	at := slices.IndexFunc(p.profiles, func(placed placedProfile) bool { return to.isAmong(placed.hosts) })
 	if at < 0 {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package policy_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -126,7 +125,7 @@ func TestRulesTouchOnlyWhatTheySelect(t *testing.T) {
 // exactly reads JSON with the standard library and exact fractions, as a second
 // opinion on what is equal.
 func exactly(text string) any {
-	decoder := json.NewDecoder(bytes.NewReader([]byte(text)))
+	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	var value any
 	_ = decoder.Decode(&value)
@@ -158,6 +157,10 @@ func FuzzFingerprint(f *testing.F) {
 	f.Add(`["\ud800"]`, `["\ufffd"]`)
 	f.Add(`[-0,10e-1]`, `[0.0,1]`)
 	f.Add(``, `null`)
+	f.Add(`{"a":1,"\u0061":1}`, `{"a":1}`)
+	for _, broken := range []string{`[1,]`, `{"a":1,}`, `{1:2}`, `{"a"}`, `{{}}`, `["a`, `[}`, `01`} {
+		f.Add(broken, `[1]`)
+	}
 	p := loadPolicy(f, oneRoute("window: 1m"))
 	// Envelopes have parts that are not content, and huge powers are slow to expand.
 	unfit := regexp.MustCompile(`(?i)jsonrpc|e[-+]?[0-9]{4}`)
@@ -167,6 +170,9 @@ func FuzzFingerprint(f *testing.F) {
 		}
 		_, errA := jsondoc.Parse([]byte(a), 256)
 		_, errB := jsondoc.Parse([]byte(b), 256)
+		if errA == nil && !json.Valid([]byte(a)) {
+			t.Fatalf("%q parses, but is not JSON", a)
+		}
 		want := a == b || errA == nil && errB == nil && reflect.DeepEqual(exactly(a), exactly(b))
 		if got := pay(a).identity(t, p).Fingerprint == pay(b).identity(t, p).Fingerprint; got != want {
 			t.Errorf("%q and %q: joined is %v", a, b, got)

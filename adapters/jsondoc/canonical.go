@@ -46,14 +46,18 @@ func appendString(dst []byte, text string) []byte {
 }
 
 func appendObject(dst []byte, object map[string]any) []byte {
-	names := make([]string, 0, 32) // small enough to stay on the stack
-	for name := range object {
-		names = append(names, name)
+	type member struct {
+		name  string
+		value any
 	}
-	slices.Sort(names)
+	members := make([]member, 0, 12) // small enough to stay on the stack
+	for name, value := range object {
+		members = append(members, member{name, value})
+	}
+	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	dst = append(dst, '{')
-	for _, name := range names {
-		dst = AppendCanonical(appendString(dst, name), object[name])
+	for _, m := range members {
+		dst = AppendCanonical(appendString(dst, m.name), m.value)
 	}
 	return append(dst, '}')
 }
@@ -64,7 +68,7 @@ func appendNumber(dst []byte, number json.Number) []byte {
 	mantissa, negative := strings.CutPrefix(string(number), "-")
 	var exponent int64
 	var err error
-	if at := strings.IndexAny(mantissa, "eE"); at >= 0 {
+	if at := max(strings.IndexByte(mantissa, 'e'), strings.IndexByte(mantissa, 'E')); at >= 0 {
 		exponent, err = strconv.ParseInt(mantissa[at+1:], 10, 62)
 		mantissa = mantissa[:at]
 	}

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,44 +23,61 @@ import (
 // MaxDepth is a depth for documents that Semel wrote or has parsed before.
 const MaxDepth = 10000
 
+// maxShared is the longest text whose strings share one copy of it. That saves
+// an allocation for each, but whoever keeps one of them keeps all.
+const maxShared = 4 << 10
+
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // Parse reads one JSON document with at most depth levels of nesting.
 func Parse(text []byte, depth int) (any, error) {
-	decoder := decoders.Get().(*jsontext.Decoder)
-	decoder.Reset(bytes.NewBuffer(text)) // a Buffer is read in place
+	p := parser{decoder: decoders.Get().(*jsontext.Decoder), depth: depth}
+	// A Buffer is read in place, and an object's map finds duplicates for nothing.
+	p.decoder.Reset(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
 	defer func() {
-		decoder.Reset(new(bytes.Buffer))
-		decoders.Put(decoder)
+		p.decoder.Reset(new(bytes.Buffer))
+		decoders.Put(p.decoder)
 	}()
+	if len(text) <= maxShared {
+		p.shared = string(text)
+	}
 
-	value, err := parseValue(decoder, depth)
+	value, err := p.value()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+	if _, err := p.decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("text follows the JSON document")
 	}
 	return value, nil
 }
 
-func parseValue(decoder *jsontext.Decoder, depth int) (any, error) {
-	token, err := decoder.ReadToken()
+type parser struct {
+	decoder *jsontext.Decoder
+	depth   int
+	shared  string // the whole text, or ""
+}
+
+func (p *parser) value() (any, error) {
+	switch p.decoder.PeekKind() {
+	case '"':
+		return p.text()
+	case '0':
+		digits, err := p.literal()
+		return json.Number(digits), err
+	}
+	token, err := p.decoder.ReadToken()
 	if err != nil {
 		return nil, err
 	}
-	if decoder.StackDepth() > depth {
-		return nil, fmt.Errorf("the JSON document has more than %d levels", depth)
+	if p.decoder.StackDepth() > p.depth {
+		return nil, fmt.Errorf("the JSON document has more than %d levels", p.depth)
 	}
 	switch token.Kind() {
 	case '{':
-		return parseObject(decoder, depth)
+		return p.object()
 	case '[':
-		return parseArray(decoder, depth)
-	case '"':
-		return token.String(), nil
-	case '0':
-		return json.Number(token.String()), nil
+		return p.array()
 	case 'n':
 		return nil, nil
 	default:
@@ -67,29 +85,55 @@ func parseValue(decoder *jsontext.Decoder, depth int) (any, error) {
 	}
 }
 
-func parseObject(decoder *jsontext.Decoder, depth int) (any, error) {
-	object := map[string]any{}
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil || token.Kind() == '}' {
-			return object, err
-		}
-		name := token.String()
-		if object[name], err = parseValue(decoder, depth); err != nil {
-			return nil, err
-		}
+// literal returns the next value as it was written.
+func (p *parser) literal() (string, error) {
+	raw, err := p.decoder.ReadValue()
+	if err != nil || p.shared == "" {
+		return string(raw), err
 	}
+	end := int(p.decoder.InputOffset())
+	return p.shared[end-len(raw) : end], nil
 }
 
-func parseArray(decoder *jsontext.Decoder, depth int) (any, error) {
+func (p *parser) text() (string, error) {
+	quoted, err := p.literal()
+	if err != nil {
+		return "", err
+	}
+	if !strings.Contains(quoted, `\`) {
+		return quoted[1 : len(quoted)-1], nil
+	}
+	plain, err := jsontext.AppendUnquote(nil, quoted)
+	return string(plain), err
+}
+
+func (p *parser) object() (any, error) {
+	object := map[string]any{}
+	for count := 1; p.decoder.PeekKind() != '}'; count++ {
+		name, err := p.text()
+		if err != nil {
+			return nil, err
+		}
+		if object[name], err = p.value(); err != nil {
+			return nil, err
+		}
+		if len(object) != count {
+			return nil, fmt.Errorf("a JSON object has the name %.64q twice", name)
+		}
+	}
+	_, err := p.decoder.ReadToken()
+	return object, err
+}
+
+func (p *parser) array() (any, error) {
 	array := []any{}
-	for decoder.PeekKind() != ']' {
-		item, err := parseValue(decoder, depth)
+	for p.decoder.PeekKind() != ']' {
+		item, err := p.value()
 		if err != nil {
 			return nil, err
 		}
 		array = append(array, item)
 	}
-	_, err := decoder.ReadToken()
+	_, err := p.decoder.ReadToken()
 	return array, err
 }

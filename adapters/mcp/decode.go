@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -42,6 +43,9 @@ func (a *Adapter) Decode(request *adapters.Request) *adapters.Call {
 	text, ok := request.Plain()
 	if !ok {
 		return a.decodeUnheld(request)
+	}
+	if !labelled(header) && !bytes.Contains(text, []byte(`"jsonrpc"`)) {
+		return nil // which spares every plain JSON call a second parse
 	}
 	if members, ok := jsonrpc.Split(text); ok {
 		return a.decodeBatch(request, members)
