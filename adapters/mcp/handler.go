@@ -49,7 +49,7 @@ func (h *handler) servePost(w http.ResponseWriter, r *http.Request) {
 	body, r.Body = peek(r.Body, maxMessage)
 	text, err := adapters.Decompress(r.Header, body, maxMessage)
 	switch {
-	case err != nil || len(text) == 0 || !likely && !bytes.Contains(text, []byte("tools")):
+	case err != nil || len(text) == 0 || !likely && !bytes.Contains(text, []byte(`"jsonrpc"`)):
 		h.next.ServeHTTP(w, r)
 	case link != nil:
 		h.serveLegacyPost(w, r, link, text)

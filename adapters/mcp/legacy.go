@@ -126,7 +126,7 @@ func (s *legacyStream) linkFor(event *sse.Event) *link {
 	a := s.transport.adapter
 	l := a.newLink(s.left, s.request.URL, s.request.Host)
 	l.toClient = func(text []byte) { _, _ = s.client.Write(messageEvent("", text).Raw) }
-	l.toServer = s.poster(endpoint)
+	l.toServer = s.poster(endpoint) //nolint:bodyclose // a function, and no response yet
 	for name, values := range s.request.Header {
 		if identifies(name) {
 			l.credentials[name] = values

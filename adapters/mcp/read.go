@@ -14,12 +14,17 @@ import (
 
 // Read implements [adapters.Codec].
 func (c *codec) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
+	// A call that is only observed is read after its caller has had the stream,
+	// which is then the caller's to resume.
+	observed := false
 	if own := flightOf(response.Request); own != nil && own.id == c.message.ID {
-		c.outlet.flight = own
+		if observed = !own.state().guarded && caller.Lost(); !observed {
+			c.outlet.flight = own
+		}
 	}
 	c.outlet.unfinished = false
 	if isStream(response) && c.message.IsRequest() {
-		return c.readStream(response, caller)
+		return c.readStream(response, caller, c.revision < stateless && !observed)
 	}
 	return c.readWhole(response, caller)
 }
@@ -74,14 +79,8 @@ func (c *codec) readWhole(response *http.Response, caller *adapters.Caller) (*ad
 // readStream relays events until the response, which it holds back. They flow
 // even if the caller is to get the result whole, because the server may be
 // waiting for the answer to one of them.
-func (c *codec) readStream(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	// A call that is only observed is read after its caller has had the stream,
-	// which is then the caller's to resume.
-	observed := c.outlet.flight != nil && !c.outlet.flight.state().guarded && caller.Lost()
-	if observed {
-		c.outlet.flight = nil
-	}
-	events, err := openEvents(response, c.call.Request.Limits.Parse, c.revision < stateless && !observed)
+func (c *codec) readStream(response *http.Response, caller *adapters.Caller, resumable bool) (*adapters.Answer, error) {
+	events, err := openEvents(response, c.call.Request.Limits.Parse, resumable)
 	if err != nil {
 		return nil, err
 	}

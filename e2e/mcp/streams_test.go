@@ -93,13 +93,16 @@ func TestClientsConnectByBaseURL(t *testing.T) {
 	site := harness.New(t)
 	s := newStage(t, site, nil, nil)
 	front := site.Sidecar("--upstream", s.server.URL)
+	// The endpoint that this server names has the base path in it already.
+	based := site.Sidecar("--upstream", s.server.URL+"/base")
 	for i, transport := range []func() mcp.Transport{
 		func() mcp.Transport { return &mcp.StreamableClientTransport{Endpoint: front.URL + "/mcp"} },
 		func() mcp.Transport { return &mcp.SSEClientTransport{Endpoint: front.URL + "/sse"} },
+		func() mcp.Transport { return &mcp.SSEClientTransport{Endpoint: based.URL + "/sse"} },
 	} {
 		for _, mark := range []string{"executed", "replayed"} {
 			call(t.Context(), connect(t, transport(), sessions, nil), "create_payment", arguments{"amount": i}).want(t, mark, "id")
 		}
 	}
-	s.effects.WantCount(2)
+	s.effects.WantCount(3)
 }

@@ -37,7 +37,9 @@ func taskHandles(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
 	holds(t, (<-duplicate).Body, "paid", "replayed", "!first-task")
 
 	var handle struct {
-		Result struct{ Task struct{ TaskID, Status string } }
+		Result struct {
+			Task struct{ TaskID, Status string }
+		}
 	}
 	reply := sidecar.Post(server.URL, asTask, session("c")...)
 	if err := json.Unmarshal([]byte(reply.Body), &handle); err != nil || handle.Result.Task.Status != "completed" {

@@ -29,6 +29,9 @@ routes:
 		"a batch is guarded member by member":         batches,
 		"errors are told apart":                       errorsAreToldApart,
 		"a broken stream is sent again under its key": resendUnderKey,
+		"a duplicate sends an unknown call again":     duplicateResends,
+		"a duplicate that waits can be cancelled":     waiterIsCancelled,
+		"a changed list of tools is read again":       listChanges,
 		"bad messages":                                badMessages,
 		"large messages":                              largeMessages,
 		"compressed replies":                          compressedReplies,
@@ -71,6 +74,37 @@ func cancellationIsHangingUp(t *testing.T, site *harness.Site, sidecar *harness.
 	holds(t, sidecar.Post(server.URL, toolCall("8", "toggle_light", "{}"), session("b")...).Body, `"id":8`, "done 1", "replayed")
 	holds(t, sidecar.Post(server.URL, toolCall("9", "toggle_light", "{}"), session("b")...).Body, "done 2")
 	holds(t, fmt.Sprint(server.Requests()), "!cancelled")
+}
+
+func waiterIsCancelled(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
+	gate := harness.NewGate(t)
+	server := newScript(site, func(e *exchange) {
+		if e.n > 0 {
+			gate.Wait()
+		}
+		e.done()
+	})
+	first := sidecar.Go(server.URL, toolCall("1", "pay", "{}"), session("a")...)
+	server.WaitFor(2)
+	waiter := sidecar.Go(server.URL, toolCall("1", "pay", "{}"), session("b")...)
+	harness.Eventually(t, "the duplicate to be let go", func() bool {
+		sidecar.Post(server.URL, cancellation("1"), session("b")...)
+		return len(waiter) > 0
+	})
+	holds(t, (<-waiter).Body, `"id":1,"error"`, "cancelled")
+	gate.Open()
+	holds(t, (<-first).Body, "done 1")
+}
+
+func listChanges(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
+	server := newScript(site, func(e *exchange) {
+		e.event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		e.event("", response(string(e.ID), text("done")))
+	})
+	for _, c := range []struct{ readOnly, mark string }{{"true", ""}, {"false", "executed"}, {"true", ""}} {
+		server.tools.Store(new(`[{"name":"send","annotations":{"readOnlyHint":` + c.readOnly + `}}]`))
+		sidecar.Post(server.URL, toolCall("1", "send", "{}"), session("a")...).Want(t, http.StatusOK, c.mark)
+	}
 }
 
 func callerResumes(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
@@ -183,6 +217,27 @@ func resendUnderKey(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) 
 	if sent := server.Requests(); sent[1].Body != sent[2].Body || !strings.Contains(sent[2].Body, sent[1].Header.Get("Idempotency-Key")) {
 		t.Errorf("the two sends are %+v", sent[1:])
 	}
+}
+
+func duplicateResends(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
+	server := newScript(site, func(e *exchange) {
+		switch {
+		case e.n == 1:
+			panic(http.ErrAbortHandler)
+		case e.r.Header.Get("Mcp-Session-Id") == "ended":
+			e.w.WriteHeader(http.StatusNotFound)
+		default:
+			e.done()
+		}
+	})
+	pay := func(id, token string) string {
+		return request(id, "tools/call", `{"name":"pay_keyed","_meta":{"progressToken":"`+token+`"}}`)
+	}
+	holds(t, sidecar.Post(server.URL, pay("1", "first"), session("ended")...).Body, "outcome_unknown")
+	holds(t, sidecar.Post(server.URL, pay("2", "second"), session("new")...).Body, `"id":2`, "done 3")
+	sent := server.Requests()
+	last := sent[len(sent)-1]
+	holds(t, last.Body+last.Header.Get("Idempotency-Key"), `"id":2`, "second", "!first", sent[1].Header.Get("Idempotency-Key"))
 }
 
 func badMessages(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {

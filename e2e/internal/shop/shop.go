@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -51,7 +52,7 @@ func New(counter string) *mcp.Server {
 	return server
 }
 
-// Handler serves HTTP+SSE at /sse, and every later revision at any other path.
+// Handler serves HTTP+SSE at paths that end in /sse, and every later revision at any other path.
 func Handler(counter string) http.HandlerFunc {
 	server := New(counter)
 	get := func(*http.Request) *mcp.Server { return server }
@@ -60,7 +61,7 @@ func Handler(counter string) http.HandlerFunc {
 	stateless := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{Stateless: true})
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case r.URL.Path == "/sse":
+		case path.Base(r.URL.Path) == "sse":
 			legacy.ServeHTTP(w, r)
 		case r.Header.Get("Mcp-Protocol-Version") >= Stateless:
 			stateless.ServeHTTP(w, r)
