@@ -10,6 +10,8 @@ func commands() []*cobra.Command {
 		newDemoAgentCommand(),
 		newMCPCommand(),
 		newCallsCommand(),
+		newExplainCommand(),
+		newSuggestCommand(),
 		newTasksCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),

@@ -12,6 +12,7 @@ import (
 
 // pass streams a call through unguarded.
 func (p *Pipeline) pass(x *exchange) error {
+	p.noteRewrite(x)
 	if x.plan.Task != "" && !x.plan.Observe {
 		_ = x.edit(adapters.Edit{Task: x.plan.Task}) // a call that cannot carry baggage goes without
 	}

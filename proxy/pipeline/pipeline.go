@@ -45,6 +45,7 @@ type Pipeline struct {
 	handler   http.Handler      // likewise
 	sending   atomic.Int64      // attempts that are not yet handed to the store
 	load      load
+	reads     reads
 }
 
 // New returns a pipeline.

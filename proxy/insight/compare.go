@@ -1,0 +1,107 @@
+package insight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// Comparison says what kept two executions apart.
+type Comparison struct {
+	First           string `json:"first"`
+	Second          string `json:"second"`
+	SameFingerprint bool   `json:"same_fingerprint"`
+	// Reason is the answer in one sentence.
+	Reason      string              `json:"reason"`
+	Differences []policy.Difference `json:"differences"`
+	// Notes say where the comparison could not see all.
+	Notes []string `json:"notes"`
+}
+
+// Compare explains why two calls both executed.
+func (r Reader) Compare(ctx context.Context, first, second *coordstore.Record) (Comparison, error) {
+	a, err := r.recall(ctx, first)
+	if err != nil {
+		return Comparison{}, err
+	}
+	b, err := r.recall(ctx, second)
+	if err != nil {
+		return Comparison{}, err
+	}
+	return compare(a, b), nil
+}
+
+func compare(a, b *recalled) Comparison {
+	c := Comparison{
+		First: a.ID, Second: b.ID, SameFingerprint: a.Fingerprint == b.Fingerprint,
+		Differences: []policy.Difference{}, Notes: []string{},
+	}
+	if c.SameFingerprint {
+		c.Reason = whyBothRan(a.Record, b.Record)
+		return c
+	}
+	c.Differences = policy.Differences(a.scope, b.scope)
+	if a.content != nil && b.content != nil {
+		c.Differences = append(c.Differences, policy.Differences(a.content, b.content)...)
+	}
+	for _, call := range []*recalled{a, b} {
+		if call.gap != "" {
+			c.Notes = append(c.Notes, fmt.Sprintf("Call %s: %s.", call.ID, call.gap))
+		}
+		if call.plan != nil && call.plan.Route != call.Route {
+			c.Notes = append(c.Notes, fmt.Sprintf("Call %s was made under %s, but this policy gives it %s. To see it as its sidecar did, name that sidecar's policy.",
+				call.ID, routeName(call.Route), routeName(call.plan.Route)))
+		}
+	}
+	c.Notes = slices.Compact(c.Notes)
+	switch count := len(c.Differences); count {
+	case 0:
+		c.Reason = "Nothing that is stored tells them apart under this policy. They differed in a secret, or were made under another policy."
+	case 1:
+		c.Reason = "They differ only in " + c.Differences[0].Name + "."
+	default:
+		c.Reason = fmt.Sprintf("They differ in %d parts.", count)
+	}
+	return c
+}
+
+func routeName(route string) string {
+	if route == "" {
+		return "no route"
+	}
+	return fmt.Sprintf("route %q", route)
+}
+
+// whyBothRan explains two executions of one fingerprint.
+func whyBothRan(earlier, later *coordstore.Record) string {
+	if later.CreatedAt.Before(earlier.CreatedAt) {
+		earlier, later = later, earlier
+	}
+	const same = "They are the same call, but "
+	switch {
+	case earlier.ID == later.ID:
+		return "These are one record: the call executed once."
+	case earlier.Observed != later.Observed:
+		return same + "one was only observed, and an observed call answers no duplicate."
+	case earlier.Status == coordstore.Failed:
+		return same + "the earlier one failed, so the later one executed."
+	case earlier.UndoneBy != "":
+		return same + "the earlier one was undone by call " + earlier.UndoneBy + "."
+	case earlier.Released:
+		return same + "the earlier one was released."
+	case earlier.Effect == policy.Inflight:
+		return same + "its effect is inflight, and the earlier one was over when the later one came."
+	case expiredBy(earlier, later.CreatedAt):
+		return fmt.Sprintf("%sthe earlier one's window of %v had ended.", same, earlier.Window)
+	default:
+		return same + "the earlier one no longer answered for it."
+	}
+}
+
+func expiredBy(record *coordstore.Record, at time.Time) bool {
+	return !record.ExpiresAt.IsZero() && at.After(record.ExpiresAt)
+}

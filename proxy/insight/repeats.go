@@ -1,0 +1,78 @@
+package insight
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+)
+
+// pollRepeats is how often one agent must repeat a call that succeeded for it to
+// look like a poll. Most SDKs give up after two retries.
+const pollRepeats = 3
+
+// polling proposes to stop guarding calls that one agent kept repeating.
+func polling(calls []*recalled, events []coordstore.Event) (proposals []Proposal) {
+	byAgent, most := map[[2]string]int{}, map[string]int{}
+	for _, event := range events {
+		if event.Mark == adapters.Replayed {
+			key := [2]string{event.Call, event.Agent}
+			byAgent[key] += event.Count
+			most[event.Call] = max(most[event.Call], byAgent[key])
+		}
+	}
+	for _, call := range calls {
+		if most[call.ID] < pollRepeats || !mayBePoll(call) {
+			continue
+		}
+		target := targetOf(call)
+		if at := slices.IndexFunc(proposals, func(p Proposal) bool { return p.Route == target.name }); at >= 0 {
+			proposals[at].Count += most[call.ID]
+			continue
+		}
+		proposals = append(proposals, Proposal{
+			Kind: Polling, Route: target.name, Count: most[call.ID], Calls: []string{call.ID},
+			Reason: "one agent kept repeating this call after it had succeeded, as a poll would", Rule: "effect: none",
+			target: target, entry: entry{key: "effect: none"},
+		})
+	}
+	return proposals
+}
+
+// mayBePoll rules out what shows itself to be a write, however often it came.
+func mayBePoll(call *recalled) bool {
+	if call.plan == nil || call.Effect != policy.Once || call.plan.Effect == policy.None || call.plan.ReadsAsWrite() ||
+		call.Result != nil && call.Result.Status == http.StatusCreated || call.KeyTTL > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(call.content, func(part policy.Part) bool {
+		return strings.HasPrefix(part.Name, "$.body") && isWeighty(part.Name)
+	})
+}
+
+// rewrites proposes a resource for each kind of URL that was read and then put.
+func rewrites(events []coordstore.Event) (proposals []Proposal) {
+	for _, event := range events {
+		_, url, _ := strings.Cut(event.Operation, " ")
+		host, path, found := strings.Cut(url, "/")
+		if event.Code != coordstore.ReadThenWritten || !found {
+			continue
+		}
+		name := host + generalPath("/"+path)
+		if at := slices.IndexFunc(proposals, func(p Proposal) bool { return p.Route == name }); at >= 0 {
+			proposals[at].Count += event.Count
+			continue
+		}
+		proposals = append(proposals, Proposal{
+			Kind: ReadThenWrite, Route: name, Count: event.Count, Calls: []string{},
+			Reason: "this URL was read and then replaced with PUT, which can overwrite another agent's change", Rule: "resources",
+			target: target{name: name, match: matchOf("host", host, "path", generalPath("/"+path))},
+		})
+	}
+	slices.SortFunc(proposals, func(a, b Proposal) int { return cmp.Compare(a.Route, b.Route) })
+	return proposals
+}

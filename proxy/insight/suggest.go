@@ -1,0 +1,110 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+)
+
+// readers is how many stored requests are fetched at a time.
+const readers = 16
+
+// Report is what a ledger says about its traffic.
+type Report struct {
+	// Calls is how many executions were read.
+	Calls     int        `json:"calls"`
+	Routes    []Tally    `json:"routes"`
+	Proposals []Proposal `json:"proposals"`
+	// Policy is the proposals as a policy file.
+	Policy string `json:"policy"`
+}
+
+// Tally counts the calls of one route, or of one operation that has no route.
+type Tally struct {
+	Route    string `json:"route"`
+	Executed int    `json:"executed"`
+	Replayed int    `json:"replayed"`
+	Refused  int    `json:"refused"`
+	// These were only observed, and so were sent.
+	WouldReplay int `json:"would_replay"`
+	WouldRefuse int `json:"would_refuse"`
+}
+
+// Suggest reads the newest executions, up to limit or all if that is 0, and
+// proposes rules for them.
+func (r Reader) Suggest(ctx context.Context, limit int) (Report, error) {
+	records, err := r.Store.Calls(ctx, coordstore.Query{Limit: limit})
+	if err != nil {
+		return Report{}, err
+	}
+	slices.Reverse(records)
+	events, err := r.Store.Events(ctx, "")
+	if err != nil {
+		return Report{}, err
+	}
+	if limit > 0 && len(records) == limit {
+		events = slices.DeleteFunc(events, func(event coordstore.Event) bool { return event.At.Before(records[0].CreatedAt) })
+	}
+
+	calls := make([]*recalled, len(records))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	for i, record := range records {
+		group.Go(func() (err error) {
+			calls[i], err = r.recall(ctx, record)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Report{}, err
+	}
+	return report(calls, events), nil
+}
+
+// report takes calls oldest first.
+func report(calls []*recalled, events []coordstore.Event) Report {
+	polls := polling(calls, events)
+	misses := slices.DeleteFunc(nearMisses(calls), func(miss Proposal) bool {
+		return slices.ContainsFunc(polls, func(poll Proposal) bool { return poll.target.name == miss.target.name })
+	})
+	proposals := append([]Proposal{}, slices.Concat(misses, polls, rewrites(events))...)
+	return Report{Calls: len(calls), Routes: tally(calls, events), Policy: write(proposals), Proposals: proposals}
+}
+
+func tally(calls []*recalled, events []coordstore.Event) []Tally {
+	tallies := map[string]Tally{}
+	for _, call := range calls {
+		name := cmp.Or(call.Route, generalOperation(call.Operation))
+		t := tallies[name]
+		t.Route, t.Executed = name, t.Executed+1
+		tallies[name] = t
+	}
+	for _, event := range events {
+		name := cmp.Or(event.Route, generalOperation(event.Operation))
+		t := tallies[name]
+		switch {
+		case event.Mark == adapters.Replayed && event.Observed:
+			t.WouldReplay += event.Count
+		case event.Mark == adapters.Replayed:
+			t.Replayed += event.Count
+		case event.Mark == adapters.Refused && event.Observed:
+			t.WouldRefuse += event.Count
+		case event.Mark == adapters.Refused:
+			t.Refused += event.Count
+		default:
+			continue
+		}
+		t.Route = name
+		tallies[name] = t
+	}
+	stopped := func(t Tally) int { return t.Replayed + t.Refused + t.WouldReplay + t.WouldRefuse }
+	sorted := slices.AppendSeq([]Tally{}, maps.Values(tallies))
+	slices.SortFunc(sorted, func(a, b Tally) int { return cmp.Or(stopped(b)-stopped(a), cmp.Compare(a.Route, b.Route)) })
+	return sorted
+}
