@@ -26,6 +26,8 @@ type config struct {
 	Profiles []profileUse `yaml:"profiles"`
 	// Rules for calls. The first route that matches wins.
 	Routes []*route `yaml:"routes"`
+	// Memory services, on which each call is kept to one session.
+	Memory []*memoryHost `yaml:"memory"`
 }
 
 // settings are the keys of a route that the top of the file gives defaults for.

@@ -32,6 +32,9 @@ func (p *Policy) Hosts() []string {
 	for _, placed := range p.profiles {
 		add(placed.hosts)
 	}
+	for _, service := range p.config.Memory {
+		add(service.Host)
+	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)
 }

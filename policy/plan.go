@@ -58,6 +58,7 @@ type Plan struct {
 	policy *Policy
 	route  *route // laid over its profile; never nil
 	bound  binding
+	memory *onMemory // nil for a call to any other host
 }
 
 // undeclared is the route of a call that has none.
@@ -78,10 +79,11 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 		}
 		plan.Why = cited
 	}
+	plan.findMemory()
 	if plan.Effect == None && len(plan.route.undoes) > 0 {
 		plan.Effect = Inflight // the least that lets the ledger see it
 	}
-	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || p.bodyMayMatter(call, rule))
+	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || plan.memory != nil || p.bodyMayMatter(call, rule))
 	plan.applySettings()
 	return plan
 }

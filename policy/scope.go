@@ -76,6 +76,9 @@ func (p *Plan) scope(account map[string]any) map[string]any {
 	case p.Session != "":
 		scope["session"] = p.Session
 	}
+	if p.memory != nil {
+		scope["session"] = p.Session
+	}
 	if p.Effect == Inflight {
 		scope["agent"] = p.Agent
 	}

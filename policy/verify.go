@@ -64,19 +64,25 @@ func (p *Plan) Verification() *Verification {
 // HasCredentials reports whether the read names credentials of its own.
 func (v *Verification) HasCredentials() bool { return len(v.rule.secrets) > 0 }
 
-// Draft returns the read. To the call's own origin it goes with the call's
-// headers and credentials, since a read of another tenant would find nothing.
+// Draft returns the read.
 func (v *Verification) Draft(read SecretReader) (adapters.Draft, error) {
-	sent, header := v.plan.Call.Request, http.Header{}
-	sameOrigin := v.rule.origin == nil || v.rule.origin.Scheme == sent.URL.Scheme && v.rule.origin.Host == sent.URL.Host
+	return v.plan.readBeside(v.rule.call(), v.plan.parameters(v.rule.call(), nil), read)
+}
+
+// readBeside drafts a read about the planned call. To the call's own origin it
+// goes with the call's headers and credentials, since a read of another tenant
+// would find nothing.
+func (p *Plan) readBeside(c *ownCall, params *Parameters, read SecretReader) (adapters.Draft, error) {
+	sent, header := p.Call.Request, http.Header{}
+	sameOrigin := c.origin == nil || c.origin.Scheme == sent.URL.Scheme && c.origin.Host == sent.URL.Host
 	if sameOrigin {
-		keyHeader, _ := v.plan.keyPlace()
+		keyHeader, _ := p.keyPlace()
 		maps.Copy(header, sent.Header)
 		maps.DeleteFunc(header, func(name string, _ []string) bool { return name == keyHeader || aboutOneMessage(name) })
 	}
-	draft, err := v.rule.draft(v.plan.parameters(v.rule.call(), nil), header, read)
+	draft, err := c.draft(params, header, read)
 	if err == nil && sameOrigin {
-		_, secrets := v.plan.splitQuery(sent.URL.RawQuery)
+		_, secrets := p.splitQuery(sent.URL.RawQuery)
 		draft.URL.User, draft.URL.RawQuery = sent.URL.User, strings.Trim(draft.URL.RawQuery+"&"+secrets, "&")
 		header.Set("Cache-Control", "no-cache")
 	}

@@ -1,0 +1,173 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/policy/internal/memory"
+)
+
+// idsPerLookup is how many records one lookup asks for, where it can ask for many.
+const idsPerLookup = 500
+
+// MemoryCall is a call to a memory host that keeps to one session, as far as
+// its request shows. The records that it names must still be shown to be that
+// session's, and its reply must be screened.
+type MemoryCall struct {
+	// Session is the caller's, and Target the one whose records are meant.
+	Session, Target string
+	// Edit fills the session in and narrows the filter.
+	Edit adapters.Edit
+
+	// Records are the IDs that the request names, which are unique within Store.
+	Store   string
+	Records []string
+	// Empties says that it deletes all of Target's records in Store.
+	Writes, Creates, Deletes, Empties bool
+
+	plan    *Plan
+	caller  memory.Caller
+	spelled map[string]any // each of Records as the request has it
+}
+
+// MemoryRecord is a record that a reply holds. Owner is empty if it names none.
+type MemoryRecord struct{ Store, ID, Owner string }
+
+func (m *MemoryCall) storeOf(namespace string) string {
+	container, _ := m.plan.memory.bound.params[m.plan.memory.host.Container].(string)
+	return strings.TrimSuffix(m.plan.Call.Host+"/"+container+namespace, "/")
+}
+
+func (m *MemoryCall) mayRead(owner string) bool {
+	return owner == m.Session || slices.Contains(m.caller.Global, owner)
+}
+
+// Permits returns the refusal for naming a record with that owner, or nil.
+func (m *MemoryCall) Permits(id, owner string) error {
+	global := slices.Contains(m.caller.Global, owner)
+	stamps := len(m.plan.memory.route.Session) > 0 // and so would take the record over
+	switch {
+	case owner == m.Target, !m.Writes && m.mayRead(owner), global && m.caller.Curator && !stamps:
+		return nil
+	case global && !m.caller.Curator:
+		return memory.ReadOnly()
+	default:
+		return memory.Mismatch(m.Session, fmt.Sprintf("names the record %q, which is not its own", id))
+	}
+}
+
+// VouchesForRecords reports whether the call is safe whoever owns the records
+// that it names: they lie in its namespace, or its reply will show their owners.
+func (m *MemoryCall) VouchesForRecords() bool {
+	rule := &m.plan.memory.route.rule
+	return rule.Namespace != nil || !m.Writes && rule.ChecksOwners()
+}
+
+// CanLookUp reports whether the service can be asked who owns a record.
+func (m *MemoryCall) CanLookUp() bool { return m.plan.memory.route.Lookup != nil }
+
+// Lookups returns the reads that find the owners of records, and their protocol.
+func (m *MemoryCall) Lookups(ids []string, read SecretReader) (protocol string, drafts []adapters.Draft, err error) {
+	lookup, sent := m.plan.memory.route.Lookup, m.plan.Call.Request
+	size := 1
+	if !lookup.selectors["$.ids"].IsZero() {
+		size = idsPerLookup
+	}
+	for batch := range slices.Chunk(ids, size) {
+		spelled := make([]any, len(batch))
+		for i, id := range batch {
+			spelled[i] = m.spelled[id]
+		}
+		view := map[string]any{inPath: m.plan.memory.bound.params, "id": spelled[0], "ids": spelled}
+		params := &Parameters{URL: sent.URL.String(), Host: sent.Host, Values: map[string]json.RawMessage{}}
+		for text, s := range lookup.selectors {
+			if value, found := s.Value(view); found {
+				params.Values[text], _ = jsondoc.Marshal(value) // a value always marshals
+			}
+		}
+		draft, err := m.plan.readBeside(&lookup.ownCall, params, read)
+		if err != nil {
+			return "", nil, err
+		}
+		drafts = append(drafts, draft)
+	}
+	return lookup.Protocol, drafts, nil
+}
+
+// Found returns the records in the result of a lookup.
+func (m *MemoryCall) Found(lookup *adapters.Call, result adapters.Result) ([]MemoryRecord, error) {
+	if result.Status == http.StatusNotFound {
+		return nil, nil
+	}
+	route, _ := m.plan.memory.host.find(lookup)
+	if route == nil || !route.rule.ChecksOwners() {
+		return nil, errors.New("no route describes the reply to the lookup")
+	}
+	if !result.OK {
+		return nil, fmt.Errorf("the lookup failed with status %d", result.Status)
+	}
+	screening, _, err := screen(&route.rule, result, func(string) bool { return true })
+	return m.located(slices.Concat(screening.Kept, screening.Removed)), err
+}
+
+// Screened is a reply with only what its caller may see.
+type Screened struct {
+	// Data takes the place of the result's, unless it is nil.
+	Data         json.RawMessage
+	Kept, Leaked []MemoryRecord
+	// Refusal, if set, is given in place of the reply.
+	Refusal *adapters.Refusal
+}
+
+// Screen takes foreign and ownerless records out of a successful response.
+func (m *MemoryCall) Screen(response adapters.Response) (s Screened) {
+	rule := &m.plan.memory.route.rule
+	if len(rule.Reply) == 0 {
+		return s
+	}
+	screening, data, err := screen(rule, response.Result, m.mayRead)
+	if response.Partial {
+		err = errors.New("it is past the parse limit")
+	}
+	if err == nil && len(screening.Removed) > 0 {
+		s.Data, err = jsondoc.Marshal(data)
+	}
+	s.Kept, s.Leaked = m.located(screening.Kept), m.located(screening.Removed)
+	switch {
+	case screening.Withheld:
+		s.Refusal = memory.Mismatch(m.Session, "asks for a record that is not its own")
+	case err != nil && rule.ChecksOwners():
+		s.Refusal = adapters.Refuse(adapters.RouteDenied,
+			"The call was sent, but its reply is withheld, because it cannot be checked for other sessions' records: %v. Ask for fewer records.", err)
+	}
+	return s
+}
+
+func screen(rule *memory.Rule, result adapters.Result, allowed func(string) bool) (_ memory.Screening, data any, err error) {
+	if len(result.Data) == 0 && result.Text == "" && result.Status == http.StatusNoContent {
+		return memory.Screening{}, nil, nil
+	}
+	if data, err = jsondoc.Parse(result.Data, jsondoc.MaxDepth); err != nil {
+		return memory.Screening{}, nil, errors.New("it is not JSON with distinct names")
+	}
+	view := map[string]any{inResult: data}
+	screening, err := rule.Screen(view, allowed)
+	return screening, view[inResult], err
+}
+
+func (m *MemoryCall) located(records []memory.Record) []MemoryRecord {
+	located := make([]MemoryRecord, len(records))
+	for i, record := range records {
+		located[i] = MemoryRecord{Store: m.Store, ID: record.ID, Owner: record.Owner}
+		if record.Namespace != "" {
+			located[i].Store = m.storeOf(record.Namespace)
+		}
+	}
+	return located
+}
