@@ -24,6 +24,8 @@ type Decision struct {
 	// Code is set for a refusal, and Outcome for an execution.
 	Code    adapters.Code
 	Outcome adapters.Outcome
+	// Leaks counts the foreign records that were taken out of its reply.
+	Leaks int
 
 	// Upstream is the part of a guarded call's Duration that its send took.
 	Arrived            time.Time
@@ -38,7 +40,7 @@ func (p *Pipeline) report(x *exchange) {
 	decision := Decision{
 		Host: x.call.Host, Protocol: x.call.Protocol, Route: x.plan.Route, Operation: x.plan.Operation,
 		Caller: x.plan.Caller, Effect: x.plan.Effect, Observed: x.plan.Observe,
-		Mark: x.mark, Call: x.record, Code: x.code, Outcome: x.outcome,
+		Mark: x.mark, Call: x.record, Code: x.code, Outcome: x.outcome, Leaks: x.leaks,
 		Arrived: x.arrived, Duration: time.Since(x.arrived), Upstream: x.upstream,
 	}
 	if ctx, level := context.Background(), decision.level(); p.config.Log.Enabled(ctx, level) {

@@ -22,16 +22,19 @@ type exchange struct {
 	plan     *policy.Plan
 	call     *adapters.Call
 	identity policy.Identity
+	memory   *policy.MemoryCall // nil unless the call touches records on a memory host
 	// resembles is the earlier call that this one seems to repeat in other words.
 	resembles *coordstore.Resemblance
 
 	// What became of it, for the reply and the report.
-	mark     adapters.Mark
-	record   string
-	code     adapters.Code
-	outcome  adapters.Outcome
-	upstream time.Duration
-	failure  error
+	mark      adapters.Mark
+	record    string
+	code      adapters.Code
+	outcome   adapters.Outcome
+	upstream  time.Duration
+	failure   error
+	leaks     int
+	rewritten bool // the reply differs from what the upstream sent
 
 	cleanups []func()
 }

@@ -29,13 +29,16 @@ func (p *Pipeline) execute(ctx context.Context, x *exchange, attempt *coordstore
 	sent = &upstream.Sent{Outcome: adapters.Unknown, Err: errors.New("the sidecar failed while it read the reply")}
 	defer func() { p.settle(ctx, x, attempt, sent) }()
 
-	if err := p.prepare(context.WithoutCancel(ctx), x, attempt); err != nil {
-		return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
-	}
-	return p.send(ctx, x, attempt.Record())
+	return p.screened(ctx, x, func() *upstream.Sent {
+		if err := p.prepare(context.WithoutCancel(ctx), x, attempt); err != nil {
+			return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
+		}
+		return p.send(ctx, x, attempt.Record())
+	})
 }
 
-// withheld is the reason for which a claimed call was not sent after all.
+// withheld is the reason for which a call was not sent after all, or its reply
+// is not passed on.
 type withheld struct{ error }
 
 func (w withheld) Unwrap() error { return w.error }
@@ -100,7 +103,7 @@ func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.
 	settlement := p.settlement(x, sent.Outcome, sent.Answer)
 	settlement.Undelivered = ctx.Err() != nil || x.caller.Lost()
 	if refusal, ok := errors.AsType[*adapters.Refusal](sent.Err); ok {
-		settlement.Reason = "not sent: " + string(refusal.Code)
+		settlement.Reason = "refused: " + string(refusal.Code)
 	} else if sent.Err != nil {
 		settlement.Reason = sent.Err.Error()
 	}

@@ -16,6 +16,12 @@ func (p *Pipeline) pass(x *exchange) error {
 	if x.plan.Task != "" && !x.plan.Observe {
 		_ = x.edit(adapters.Edit{Task: x.plan.Task}) // a call that cannot carry baggage goes without
 	}
+	switch {
+	case x.memory != nil && x.plan.Observe:
+		return p.passOverheard(x)
+	case x.memory != nil:
+		return p.passScreened(x)
+	}
 	var inspect func(*http.Response)
 	if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
 		inspect = func(response *http.Response) { watcher.Watch(response, p.progress(x)) }
@@ -24,10 +30,14 @@ func (p *Pipeline) pass(x *exchange) error {
 }
 
 func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
-	err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, inspect)
-	if err == nil {
-		return nil
+	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, inspect); err != nil {
+		return x.unanswered(err)
 	}
+	return nil
+}
+
+// unanswered returns the refusal for an unguarded call that got no reply.
+func (x *exchange) unanswered(err error) error {
 	x.failure = err
 	if errors.Is(err, adapters.ErrUnsent) || x.r.Method == http.MethodGet || x.r.Method == http.MethodHead {
 		return unreachable(err)

@@ -20,6 +20,7 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/internal/isolation"
 )
 
 // Config is what a pipeline is made of. Only Report may be nil.
@@ -41,6 +42,7 @@ type Config struct {
 type Pipeline struct {
 	config    Config
 	store     *coordstore.Store
+	isolation *isolation.Guard
 	transport http.RoundTripper // with the adapters' wrappers
 	handler   http.Handler      // likewise
 	sending   atomic.Int64      // attempts that are not yet handed to the store
@@ -51,6 +53,7 @@ type Pipeline struct {
 // New returns a pipeline.
 func New(config Config) *Pipeline {
 	p := &Pipeline{config: config, store: config.Store, transport: config.Transport}
+	p.isolation = isolation.New(config.Store, config.Log)
 	p.handler = http.HandlerFunc(p.serve)
 	for _, adapter := range slices.Backward(config.Adapters) {
 		if wrapper, ok := adapter.(adapters.Wrapper); ok {
@@ -78,6 +81,9 @@ func (p *Pipeline) serve(w http.ResponseWriter, r *http.Request) {
 // handle is a call's way.
 func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
 	if err := p.route(x); err != nil {
+		return err
+	}
+	if err := p.isolate(x); err != nil {
 		return err
 	}
 	if x.plan.Effect == policy.None {

@@ -12,20 +12,22 @@ import (
 
 // reply gives a first caller what was held back for the settle.
 func (p *Pipeline) reply(x *exchange, sent *upstream.Sent) error {
-	if sent.Answer == nil {
-		return noReply(x, sent)
+	if reason, ok := errors.AsType[withheld](sent.Err); ok {
+		return reason.error
 	}
-	// An envelope is made as a replay is. Where none can be, the reply goes as it came.
-	if !x.plan.Envelope || !x.call.Codec.Replay(x.caller, sent.Answer.Response, p.delivery(x)) {
+	switch {
+	case sent.Answer == nil:
+		return noReply(x, sent)
+	case (x.plan.Envelope || x.rewritten) && x.call.Codec.Replay(x.caller, sent.Answer.Response, p.delivery(x)):
+	case x.rewritten:
+		return cannotRewrite()
+	default: // also where no envelope can be made of it
 		sent.Answer.Finish(p.delivery(x))
 	}
 	return nil
 }
 
 func noReply(x *exchange, sent *upstream.Sent) error {
-	if reason, ok := errors.AsType[withheld](sent.Err); ok {
-		return reason.error
-	}
 	if sent.Outcome == adapters.Failed {
 		return unreachable(sent.Err).About(x.record)
 	}

@@ -53,6 +53,9 @@ func (p *Pipeline) firstExchange(ctx context.Context, x *exchange, unknown *coor
 	}
 	first := newExchange(nil, x.r, x.policy)
 	first.call, first.plan, first.identity = call, x.policy.Plan(call, x.plan.Caller), x.identity
+	if err := p.isolate(first); err != nil {
+		return nil, err
+	}
 	if first.plan.CallerKey() != unknown.Key && !canCarryKey(first.plan) {
 		return nil, errors.New("its key has no place in it")
 	}

@@ -37,7 +37,7 @@ func (p *Pipeline) compareText(ctx context.Context, x *exchange) error {
 func (p *Pipeline) cutGoAhead(x *exchange) (after string, err error) {
 	after, edit := x.plan.CutGoAhead()
 	if edit.Body != nil && x.edit(edit) == nil {
-		x.plan = x.policy.Plan(x.call, p.config.Caller)
+		x.plan = x.policy.Plan(x.call, x.plan.Caller)
 		x.identity, err = x.plan.Identify(p.store.FingerprintKey())
 	}
 	return after, err

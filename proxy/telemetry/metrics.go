@@ -23,6 +23,7 @@ type Metrics struct {
 	calls    *prometheus.CounterVec
 	refusals *prometheus.CounterVec
 	bypasses *prometheus.CounterVec
+	leaks    prometheus.Counter
 	reloads  *prometheus.CounterVec
 }
 
@@ -33,6 +34,7 @@ func NewMetrics() *Metrics {
 	m.calls = m.counter("calls_total", "Calls, by how they were answered.", "outcome", "route", "protocol")
 	m.refusals = m.counter("refusals_total", "Refused calls, by the refusal's code.", "code")
 	m.bypasses = m.counter("uninspected_connections_total", "Connections whose calls, if any, were not seen.", "reason")
+	m.leaks = m.counter("leaks_stopped_total", "Records of other sessions that were taken out of replies.").WithLabelValues()
 	m.reloads = m.counter("policy_reloads_total", "Edits of the policy file, by whether they were taken.", "result")
 	// An alert on a rise needs the zero before it.
 	m.reloads.WithLabelValues("loaded")
@@ -49,6 +51,9 @@ func (m *Metrics) counter(name, help string, labels ...string) *prometheus.Count
 // Call counts one request.
 func (m *Metrics) Call(decision pipeline.Decision) {
 	m.calls.WithLabelValues(cmp.Or(string(decision.Mark), passed), decision.Route, decision.Protocol).Inc()
+	if decision.Leaks > 0 {
+		m.leaks.Add(float64(decision.Leaks))
+	}
 	if decision.Code != "" {
 		m.refusals.WithLabelValues(string(decision.Code)).Inc()
 	}

@@ -31,6 +31,8 @@ type Rules struct {
 	KeyHonoured func() bool
 	// InDoubt says that an earlier send may have had its effect.
 	InDoubt bool
+	// OnlyReads says that the call has no effect, so a GET may share a connection.
+	OnlyReads bool
 }
 
 // Sent is how a send ended. It must be closed once its answer is delivered.
@@ -67,7 +69,10 @@ func Send(ctx context.Context, transport http.RoundTripper, call *adapters.Call,
 		Backoff:      backoff,
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
 	}
-	request, err := newRequest(guarded(ctx), call.Request)
+	if !rules.OnlyReads {
+		ctx = guarded(ctx)
+	}
+	request, err := newRequest(ctx, call.Request)
 	if err == nil {
 		_, err = client.Do(request) //nolint:bodyclose // Sent holds the real bodies
 	}

@@ -1,0 +1,132 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// isolate is the session check of a request to a memory host. From here on the
+// call is the narrowed one, and its session is known.
+func (p *Pipeline) isolate(x *exchange) error {
+	call, err := x.plan.Confine()
+	if refusal, refused := errors.AsType[*adapters.Refusal](err); refused && x.plan.Observe {
+		p.wouldHave(x, adapters.Refused, "", refusal.Code)
+		return nil
+	}
+	if call == nil {
+		return err
+	}
+	if !x.plan.Observe {
+		if err := x.edit(call.Edit); err != nil {
+			return adapters.Refuse(adapters.SessionRequired, "The call was not sent, because its session could not be filled in (%v). Name it yourself.", err)
+		}
+	}
+	caller := x.plan.Caller
+	caller.Session = call.Session
+	x.memory, x.plan = call, x.policy.Plan(x.call, caller)
+	return nil
+}
+
+// screened makes a send, and on a memory host checks the records that the call
+// names before it, and those in the reply after it.
+func (p *Pipeline) screened(ctx context.Context, x *exchange, send func() *upstream.Sent) *upstream.Sent {
+	if x.memory == nil {
+		return send()
+	}
+	ctx = context.WithoutCancel(ctx)
+	visit, err := p.isolation.Admit(ctx, x.plan, x.memory, func(ctx context.Context, ids []string) ([]policy.MemoryRecord, error) {
+		return p.lookUp(ctx, x, ids)
+	})
+	if err != nil {
+		return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
+	}
+
+	x.caller.Whole = true
+	sent := send()
+	if sent.Answer == nil {
+		p.isolation.Review(ctx, visit, sent.Outcome, nil, x.record)
+		return sent
+	}
+	screened := p.isolation.Review(ctx, visit, sent.Outcome, &sent.Answer.Response, x.record)
+	x.leaks += len(screened.Leaked)
+	if screened.Data != nil && screened.Refusal == nil {
+		x.rewritten = true
+		if sent.Answer.Response, err = x.call.Codec.WithData(sent.Answer.Response, screened.Data); err != nil {
+			screened.Refusal = cannotRewrite()
+		}
+	}
+	if screened.Refusal != nil {
+		// Nothing of the reply is stored either, so no duplicate is given it.
+		bare := adapters.Result{OK: sent.Answer.Result.OK, Status: sent.Answer.Result.Status}
+		sent.Answer.Response, sent.Err = adapters.Response{Result: bare, Partial: true}, withheld{screened.Refusal}
+	}
+	return sent
+}
+
+func cannotRewrite() *adapters.Refusal {
+	return adapters.Refuse(adapters.RouteDenied, "The call was sent, but its reply is withheld, because other sessions' records could not be taken out of it.")
+}
+
+// lookUp asks a memory service for records, with the caller's credentials.
+func (p *Pipeline) lookUp(ctx context.Context, x *exchange, ids []string) (records []policy.MemoryRecord, err error) {
+	ctx, cancel := context.WithTimeout(ctx, x.plan.Timeout)
+	defer cancel()
+	protocol, drafts, err := x.memory.Lookups(ids, ReadSecret)
+	if err != nil {
+		return nil, err
+	}
+	for _, draft := range drafts {
+		draft.Like = x.call
+		call, done, err := p.compose(ctx, x.policy, protocol, draft)
+		if err != nil {
+			return nil, err
+		}
+		sent := upstream.Send(ctx, p.transport, call, adapters.NewCaller(nil), upstream.Rules{OnlyReads: true})
+		sent.Close()
+		if done(); sent.Answer == nil {
+			return nil, sent.Err
+		}
+		found, err := x.memory.Found(call, sent.Answer.Result)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, found...)
+	}
+	return records, nil
+}
+
+// passScreened sends an unguarded memory call, and holds its reply until that
+// has been screened. A write goes on if its caller hangs up, to be indexed.
+func (p *Pipeline) passScreened(x *exchange) error {
+	ctx := x.r.Context()
+	if x.memory.Writes {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, x.plan.Timeout)
+	x.later(cancel)
+	sent := p.screened(ctx, x, func() *upstream.Sent {
+		return upstream.Send(ctx, p.transport, x.call, x.caller, upstream.Rules{OnlyReads: !x.memory.Writes})
+	})
+	x.later(sent.Close)
+	if _, refused := errors.AsType[withheld](sent.Err); !refused && sent.Answer == nil {
+		return x.unanswered(sent.Err)
+	}
+	return p.reply(x, sent)
+}
+
+// passOverheard relays an observed memory read, and notes the leaks in its reply.
+func (p *Pipeline) passOverheard(x *exchange) error {
+	var reply *overheard
+	err := p.relay(x, func(response *http.Response) { reply = overhear(response, x.policy.Limits().Parse) })
+	if reply != nil {
+		if answer, err := x.call.Codec.Read(reply.again(), adapters.NewCaller(nil)); err == nil && answer.Result.OK {
+			p.isolation.NoteLeaks(x.plan, x.memory.Screen(answer.Response).Leaked)
+		}
+	}
+	return err
+}
