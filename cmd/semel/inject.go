@@ -84,9 +84,8 @@ func reportInjection(w io.Writer, reports []injector.Report, config injector.Con
 // injectionFlags describe the sidecars that semel inject and the webhook add.
 type injectionFlags struct {
 	injector.Config
-	capture            choice
-	controlCA, amounts string
-	env                []string
+	capture                 choice
+	controlCA, amounts, env string
 }
 
 func addInjectionFlags(command *cobra.Command) *injectionFlags {
@@ -99,26 +98,22 @@ func addInjectionFlags(command *cobra.Command) *injectionFlags {
 	flags.StringVar(&f.ControlURL, "control-url", defaultControlURL, "the `URL` at which pods reach semel control's --injector address")
 	flags.StringVar(&f.controlCA, "control-ca", "", "a PEM `FILE` with the authority of the certificate at that URL")
 	flags.StringVar(&f.amounts, "sidecar-resources", "", "the sidecar's requests and limits, as `YAML` or JSON")
-	flags.StringArrayVar(&f.env, "sidecar-env", nil, "a variable for the sidecar, as `NAME=VALUE`; may be repeated")
+	flags.StringVar(&f.env, "sidecar-env", "", "further variables for the sidecar, as a `YAML` or JSON map")
 	return f
 }
 
 // config reads the authority's file anew, since it may be renewed.
 func (f *injectionFlags) config() (injector.Config, error) {
 	config := f.Config
-	config.Capture, config.Env = injector.Capture(f.capture.value), map[string]string{}
+	config.Capture = injector.Capture(f.capture.value)
 	if !strings.HasPrefix(config.ControlURL, "https://") {
 		return config, usagef("--control-url %q does not begin with https://", config.ControlURL)
 	}
 	if err := yaml.Unmarshal([]byte(f.amounts), &config.Resources); err != nil {
 		return config, usagef("--sidecar-resources %q is not like {requests: {cpu: 10m, memory: 64Mi}}", f.amounts)
 	}
-	for _, variable := range f.env {
-		name, value, ok := strings.Cut(variable, "=")
-		if !ok || name == "" {
-			return config, usagef("--sidecar-env takes NAME=VALUE")
-		}
-		config.Env[name] = value
+	if err := yaml.Unmarshal([]byte(f.env), &config.Env); err != nil {
+		return config, usagef("--sidecar-env is not like {NAME: value}") // the text may hold a password
 	}
 	if f.controlCA == "" {
 		return config, nil

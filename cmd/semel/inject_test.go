@@ -21,12 +21,12 @@ func TestInjectCopiesNoKeyIntoPods(t *testing.T) {
 	var stdout, stderr strings.Builder
 	code := execute(t.Context(), []string{
 		"inject", "-f", manifest, "--control-ca", filepath.Join(dir, "ca-key.pem"),
-		"--sidecar-resources", "{requests: {cpu: 77m}}", "--sidecar-env", "NO_PROXY=a,b",
+		"--sidecar-resources", "{requests: {cpu: 77m}}", "--sidecar-env", `{"NO_PROXY": "a,b", "GOGC": 50}`,
 	}, &stdout, &stderr)
 	if code != 0 || stderr.String() != "injected \"Pod/p\"\n" || strings.Contains(stdout.String(), "PRIVATE KEY") {
 		t.Fatalf("exit code %d:\n%s%s", code, &stderr, &stdout)
 	}
-	for _, want := range []string{"BEGIN CERTIFICATE", "cpu: 77m", "value: a,b"} {
+	for _, want := range []string{"BEGIN CERTIFICATE", "cpu: 77m", "value: a,b", `value: "50"`} {
 		if !strings.Contains(stdout.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &stdout)
 		}
@@ -41,7 +41,7 @@ func TestInjectExplainsBadInput(t *testing.T) {
 		"-f x --control-url http://c":   "https://",
 		"-f x --control-ca inject.go":   "holds no PEM certificate",
 		"-f x --sidecar-resources lots": "requests",
-		"-f x --sidecar-env NAME":       "NAME=VALUE",
+		"-f x --sidecar-env NAME":       "{NAME: value}",
 	} {
 		var stdout, stderr strings.Builder
 		code := execute(t.Context(), strings.Fields("inject "+args), &stdout, &stderr)

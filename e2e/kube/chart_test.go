@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	apps "k8s.io/api/apps/v1"
+	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -75,7 +76,7 @@ func TestChartPassesTextOnAsItIs(t *testing.T) {
 	}
 	var control apps.Deployment
 	check(t, yaml.UnmarshalStrict([]byte(documents["Deployment/semel-control"]), &control))
-	if pod := control.Spec.Template.Spec; len(pod.Tolerations) != 1 || !slices.Contains(pod.Containers[0].Args, "--sidecar-env=NO_PROXY=a,b") {
+	if pod := control.Spec.Template.Spec; len(pod.Tolerations) != 1 || !slices.Contains(pod.Containers[0].Env, core.EnvVar{Name: "SEMEL_SIDECAR_ENV", Value: `{"NO_PROXY":"a,b"}`}) {
 		t.Errorf("control's pod: %v", pod)
 	}
 }

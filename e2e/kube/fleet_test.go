@@ -38,6 +38,8 @@ func TestFleet(t *testing.T) {
 		{"an external etcd and offline injection", f.external},
 		{"an upgrade keeps secrets and reaches sidecars", f.upgrade},
 		{"the loss of a member loses nothing", f.loseMember},
+		{"a faulty policy changes nothing", f.faultyPolicy},
+		{"sidecars outlive control", f.loseControl},
 		{"uninstall", f.uninstall},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -239,48 +241,4 @@ func (f *fleet) external(t *testing.T) {
 	}
 	kubectl(t, "delete", "-n", "agents", "deployment", "late")
 	helm(t, "uninstall", "second")
-}
-
-func (f *fleet) upgrade(t *testing.T) {
-	const notes = "https://shop.example/notes"
-	if got := f.agent(t, 0, "post", notes, "post", notes); got != "201 executed #1\n201 replayed #1" {
-		t.Fatalf("before the upgrade: %s", got)
-	}
-	before := secrets(t)
-	_, err := try("", "helm", "upgrade", "semel", chart, "-n", system, "--reuse-values", "--set", "store.replicas=5")
-	if err == nil || !strings.Contains(err.Error(), "cannot change after install") {
-		t.Errorf("resizing the store: %v", err)
-	}
-	helm(t, "upgrade", "semel", chart, "--wait", "--reuse-values", "--set-json", `policy={"routes": [{"name": "notes", "match": {"path": "/notes"}, "effect": "none"}]}`)
-	if after := secrets(t); len(before) != 6 || !cmp.Equal(before, after) {
-		t.Errorf("of %d secrets, not all survived", len(before))
-	}
-	for replica := range f.buyers {
-		eventually(t, "the new policy to reach "+f.buyers[replica], func() (string, bool) {
-			got := f.agent(t, replica, "post", notes)
-			return got, strings.HasPrefix(got, "201 #")
-		})
-	}
-	f.shop.wantCount(t, "/notes", 3)
-	waitFor(t, "0 0", "get", "-n", "agents", "pods", "-l", "app=buyer", "-o", `jsonpath={.items[*].status.initContainerStatuses[?(@.name=="semel-proxy")].restartCount}`)
-}
-
-func (f *fleet) loseMember(t *testing.T) {
-	kubectl(t, "delete", "-n", system, "pod", "semel-store-0")
-	eventually(t, "a replay", func() (string, bool) {
-		got := f.agent(t, 1, "post", "https://shop.example/orders")
-		return got, !strings.HasPrefix(got, "503") // an election may be under way
-	})
-	f.shop.wantCount(t, "/orders", 1)
-	waitFor(t, "True", "get", "-n", system, "pod", "semel-store-0", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
-}
-
-func (f *fleet) uninstall(t *testing.T) {
-	helm(t, "uninstall", "semel")
-	const kinds = "statefulsets,deployments,services,configmaps,secrets,networkpolicies,poddisruptionbudgets,clusterroles,clusterrolebindings,mutatingwebhookconfigurations"
-	waitFor(t, "secret/semel-secret", "get", "-n", system, kinds, "-l", "app.kubernetes.io/name=semel", "-o", "name")
-	eventually(t, "pods to be admitted without the webhook", func() (string, bool) {
-		pod, err := admitted("agents", "", "")
-		return fmt.Sprint(err), err == nil && len(pod.Spec.InitContainers) == 0
-	})
 }

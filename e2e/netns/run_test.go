@@ -161,9 +161,18 @@ func TestUsersOwnProxyIsStillUsed(t *testing.T) {
 }
 
 func TestSidecarsDoNotNest(t *testing.T) {
-	output := user{Site: harness.New(t)}.run(harness.Binary(t), "run", "--", "echo", "ran")
+	u := user{Site: harness.New(t)}
+	output := u.run(harness.Binary(t), "run", "--", "echo", "ran")
 	if output.Code == 0 || output.Stdout != "" || !strings.Contains(output.Stderr, "already runs under") {
 		t.Errorf("got %+v", output)
+	}
+
+	// A stdio server's own calls are left to the outer sidecar.
+	shop := u.Upstream(nil)
+	url := "http://shop.example:" + expose(t, shop, shop4, "0")
+	output = u.run(harness.Binary(t), "mcp", "--", "sh", "-c", `"$0" post "$1" >&2`, built("plainagent"), url)
+	if calls := u.Calls(); !strings.Contains(output.Stderr, executed) || len(calls) != 1 {
+		t.Errorf("got %+v, and the ledger has %+v", output, calls)
 	}
 }
 

@@ -56,9 +56,6 @@ spec:
             - --xds=0.0.0.0:18000
             - --xds-sidecar=127.0.0.1:15363
             {{- end }}
-            {{- range $variable, $value := .Values.sidecar.env }}
-            - {{ printf "--sidecar-env=%s=%v" $variable $value | replace "$" "$$" | quote }}
-            {{- end }}
           env:
             {{- include "semel.clientEnv" . | nindent 12 }}
             - {name: SEMEL_TOKEN_FILE, value: /etc/semel/console/token}
@@ -73,6 +70,7 @@ spec:
             - {name: SEMEL_IMAGE_PULL_SECRET, value: {{ join "," .Values.imagePullSecrets | quote }}}
             - {name: SEMEL_CAPTURE, value: {{ .Values.injector.capture }}}
             - {name: SEMEL_SIDECAR_RESOURCES, value: {{ toJson .Values.sidecar.resources | quote }}}
+            - {name: SEMEL_SIDECAR_ENV, value: {{ toJson .Values.sidecar.env | replace "$" "$$" | quote }}}
             {{- with .Values.control.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
