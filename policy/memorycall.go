@@ -171,3 +171,6 @@ func (m *MemoryCall) located(records []memory.Record) []MemoryRecord {
 	}
 	return located
 }
+
+// MemoryID returns a record's ID as the index spells it.
+func MemoryID(id string) string { return memory.RecordID(id) }

@@ -13,6 +13,7 @@ func commands() []*cobra.Command {
 		newExplainCommand(),
 		newSuggestCommand(),
 		newTasksCommand(),
+		newSessionsCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
 		newControlCommand(),

@@ -26,6 +26,7 @@ func stories() []story {
 	return []story{
 		payments(),
 		trip(),
+		leakingStore(),
 	}
 }
 
