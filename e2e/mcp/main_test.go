@@ -85,7 +85,8 @@ func (s *stage) connect(d dialect, options *mcp.ClientOptions) *mcp.ClientSessio
 	case "sse":
 		transport = &mcp.SSEClientTransport{Endpoint: s.server.URL + "/sse", HTTPClient: s.sidecar.Client()}
 	default:
-		transport = &mcp.CommandTransport{Command: s.site.Command("mcp", "--", os.Args[0], asShop, s.effects.URL)}
+		command := s.site.Command("mcp", "--", os.Args[0], asShop, s.effects.URL)
+		transport = &mcp.CommandTransport{Command: command, TerminateDuration: patience}
 	}
 	return connect(s.t, transport, d.revision, options)
 }

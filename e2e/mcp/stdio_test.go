@@ -53,10 +53,11 @@ func TestStdioFinishesAGuardedCallBeforeItObeysSIGTERM(t *testing.T) {
 	pay := toolCall("1", "create_payment", `{"amount":7}`)
 	first, _ := startShop(t, site, effects, pay)
 	effects.WaitFor(1)
-	first.Signal(syscall.SIGTERM)
-
 	retry, stdin := startShop(t, site, effects, pay)
 	harness.Eventually(t, "the retry's handshake", func() bool { return retry.Stdout() != "" })
+
+	first.Signal(syscall.SIGTERM)
+	site.WaitCall("running") // which also gives the signal time to do harm
 	gate.Open()
 	_ = stdin.Close()
 	holds(t, retry.Wait().Stdout, "replayed")
