@@ -24,7 +24,8 @@ const (
 )
 
 // Event is a call that was answered without an execution of its own: a replay
-// or a refusal. Equal events close in time are stored as one.
+// or a refusal; or one that executed only after a merge.
+// Equal events close in time are stored as one.
 type Event struct {
 	// Call is the record that answered, if one did.
 	Call      string        `json:"call,omitempty"`
@@ -39,6 +40,8 @@ type Event struct {
 	Route     string        `json:"route,omitempty"`
 	// Observed says that this would have happened, but the call was sent.
 	Observed bool `json:"observed,omitempty"`
+	// Conflict is set for a stale write of a resource, refused or merged.
+	Conflict Conflict `json:"conflict,omitzero"`
 
 	At    time.Time `json:"at"`
 	Count int       `json:"count"`

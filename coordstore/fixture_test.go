@@ -111,10 +111,3 @@ func (p *process) dump(t testing.TB, prefix string) map[string]string {
 	}
 	return all
 }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}

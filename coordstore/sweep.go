@@ -88,6 +88,7 @@ func (s *Store) sweep(ctx context.Context, now time.Time, retention time.Duratio
 		s.sweepTexts(ctx, now),
 		s.sweepRecords(ctx, callsPrefix+horizon, func(r *Record) bool { return r.spent(now.Add(-r.Retention)) }),
 		s.sweepTasks(ctx, now),
+		s.sweepVersions(ctx, now, retention),
 		s.sweepVisits(ctx, now.Add(-retention)),
 	)
 }

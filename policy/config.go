@@ -26,6 +26,8 @@ type config struct {
 	Profiles []profileUse `yaml:"profiles"`
 	// Rules for calls. The first route that matches wins.
 	Routes []*route `yaml:"routes"`
+	// Documents that agents read and write back, whose updates must not be lost.
+	Resources []*resource `yaml:"resources"`
 	// Memory services, on which each call is kept to one session.
 	Memory []*memoryHost `yaml:"memory"`
 }
@@ -56,6 +58,8 @@ type limitsConfig struct {
 	Result size `yaml:"result"`
 	// A longer request is not stored. The default is 256KiB.
 	StoredRequest size `yaml:"stored_request"`
+	// The memory in which a sidecar keeps what its callers have read of resources. The default is 64MiB.
+	Bases size `yaml:"bases"`
 	// How many guarded calls a sidecar has under way before it refuses more. The default is 4096.
 	Calls int `yaml:"calls"`
 	// How much of their bodies it holds in memory before it refuses more. The default is 256MiB.
@@ -84,6 +88,9 @@ func (c *config) Validate() error {
 		byName[r.Name] = r
 	}
 	if err := checkOperations(c.Routes); err != nil {
+		return err
+	}
+	if err := checkResources(c.Resources); err != nil {
 		return err
 	}
 	return linkUndoing(c.Routes, byName)

@@ -29,6 +29,11 @@ func (p *Policy) Hosts() []string {
 	for _, r := range p.config.Routes {
 		addMatch(&r.Match)
 	}
+	for _, r := range p.config.Resources {
+		for _, rule := range slices.Concat(r.Read, r.Write) {
+			addMatch(&rule.match)
+		}
+	}
 	for _, placed := range p.profiles {
 		add(placed.hosts)
 	}

@@ -55,6 +55,9 @@ type Plan struct {
 	Retention time.Duration
 	KeyTTL    time.Duration // how long the upstream honours a key; 0 if it is not known to
 
+	// Access is set for a call that reads or writes a resource.
+	Access *Access
+
 	policy *Policy
 	route  *route // laid over its profile; never nil
 	bound  binding
@@ -85,6 +88,7 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 	}
 	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || plan.memory != nil || p.bodyMayMatter(call, rule))
 	plan.applySettings()
+	plan.findResource()
 	return plan
 }
 

@@ -108,6 +108,10 @@ func (d callDetail) print(w io.Writer) error {
 		fields.Field("Error", excerpt(result.Error))
 	}
 	for _, event := range d.Events {
+		if event.Conflict.Resource != "" {
+			fields.Field("Conflict", describeConflict(event))
+			continue
+		}
 		fields.Field("Duplicate", strings.TrimSpace(fmt.Sprintf("%s %s: %d× %s %s", display.Time(event.At), event.Agent, event.Count, event.Mark, event.Code)))
 	}
 	for _, ruling := range d.Audit {
@@ -125,4 +129,17 @@ func excerpt(body string) string {
 		body = string(compact)
 	}
 	return display.Clip(body, shownText)
+}
+
+// describeConflict says what became of a stale write, and who overtook it.
+func describeConflict(event coordstore.Event) string {
+	conflict := event.Conflict
+	text := fmt.Sprintf("%s %s: %s", conflict.Resource, conflict.ID, event.Mark)
+	if by := conflict.OvertakenBy; by.Agent != "" {
+		text += fmt.Sprintf(", overtaken by %s in call %s", strings.TrimSpace(by.Agent+" "+by.Session), by.Call)
+	}
+	if conflict.Changed != "" {
+		text += "; changed: " + conflict.Changed
+	}
+	return text
 }

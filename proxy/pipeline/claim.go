@@ -18,7 +18,7 @@ func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 	if err := x.holdAll(); err != nil {
 		return err
 	}
-	x.identity, err = x.plan.Identify(p.store.FingerprintKey())
+	x.identity, err = p.identify(x)
 	return err
 }
 
@@ -65,10 +65,10 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 			Compensable: plan.Compensable(), Resembles: x.resembles,
 		},
 		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
-		AttachKey: key == "" && canCarryKey(plan),
+		AttachKey: key == "" && x.write == nil && canCarryKey(plan),
 		Undoes:    x.identity.Undoes,
 		Wait:      plan.Wait,
-		Timeout:   plan.Timeout,
+		Timeout:   plan.Timeout + x.waitForTurn(),
 
 		TaskLimits: x.policy.TaskLimits(),
 	}

@@ -89,5 +89,6 @@ func (x *exchange) event() coordstore.Event {
 		Call: x.record, Mark: x.mark, Code: x.code,
 		Agent: x.plan.Agent, Task: x.plan.Task, Session: x.plan.Session,
 		Operation: x.plan.Operation, Protocol: x.call.Protocol, Route: x.plan.Route,
+		Conflict: x.conflict(),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/versions"
 )
 
 // exchange is one request on its way, and all that has been learnt about it.
@@ -25,6 +26,9 @@ type exchange struct {
 	memory   *policy.MemoryCall // nil unless the call touches records on a memory host
 	// resembles is the earlier call that this one seems to repeat in other words.
 	resembles *coordstore.Resemblance
+	// One of these is set for a call to a resource.
+	read  *versions.Read
+	write *versions.Write
 
 	// What became of it, for the reply and the report.
 	mark      adapters.Mark

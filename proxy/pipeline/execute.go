@@ -33,6 +33,9 @@ func (p *Pipeline) execute(ctx context.Context, x *exchange, attempt *coordstore
 		if err := p.prepare(context.WithoutCancel(ctx), x, attempt); err != nil {
 			return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
 		}
+		if x.write != nil {
+			return p.sendInTurn(ctx, x, attempt)
+		}
 		return p.send(ctx, x, attempt.Record())
 	})
 }

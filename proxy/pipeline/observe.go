@@ -29,7 +29,7 @@ func (p *Pipeline) observe(x *exchange) error {
 
 func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	var err error
-	if x.identity, err = x.plan.Identify(p.store.FingerprintKey()); err != nil {
+	if x.identity, err = p.identify(x); err != nil {
 		if refusal, ok := errors.AsType[*adapters.Refusal](err); ok {
 			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
 		}
@@ -46,6 +46,7 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	} else if errors.Is(x.failure, adapters.ErrUnsent) {
 		outcome = adapters.Failed
 	}
+	p.observeWrite(x, outcome)
 	settlement := p.settlement(x, outcome, answer)
 	settlement.At = at
 

@@ -17,10 +17,15 @@ func (p *Pipeline) pass(x *exchange) error {
 		_ = x.edit(adapters.Edit{Task: x.plan.Task}) // a call that cannot carry baggage goes without
 	}
 	switch {
+	case x.read != nil:
+		return p.passRead(x)
 	case x.memory != nil && x.plan.Observe:
 		return p.passOverheard(x)
 	case x.memory != nil:
 		return p.passScreened(x)
+	}
+	if x.write != nil {
+		x.write.Passed()
 	}
 	var inspect func(*http.Response)
 	if watcher, ok := x.call.Codec.(adapters.Watcher); ok {

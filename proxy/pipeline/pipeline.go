@@ -21,6 +21,7 @@ import (
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/internal/isolation"
+	"github.com/semel-proxy/semel/proxy/versions"
 )
 
 // Config is what a pipeline is made of. Only Report may be nil.
@@ -46,6 +47,7 @@ type Pipeline struct {
 	transport http.RoundTripper // with the adapters' wrappers
 	handler   http.Handler      // likewise
 	sending   atomic.Int64      // attempts that are not yet handed to the store
+	versions  *versions.Guard
 	load      load
 	reads     reads
 }
@@ -60,6 +62,7 @@ func New(config Config) *Pipeline {
 			p.handler, p.transport = wrapper.WrapHandler(p.handler), wrapper.WrapTransport(p.transport)
 		}
 	}
+	p.versions = versions.New(p.store, p.transport, config.Adapters)
 	return p
 }
 
@@ -84,6 +87,9 @@ func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
 		return err
 	}
 	if err := p.isolate(x); err != nil {
+		return err
+	}
+	if err := p.noteBase(ctx, x); err != nil {
 		return err
 	}
 	if x.plan.Effect == policy.None {

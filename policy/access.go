@@ -1,0 +1,222 @@
+package policy
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+)
+
+// Use is what a call does with a resource's document.
+type Use string
+
+// The uses of a document.
+const (
+	Reads    Use = "read"
+	Replaces Use = "replace"
+	Patches  Use = "patch"
+	Deletes  Use = "delete"
+)
+
+// Access is what the policy says about a call that reads or writes a resource.
+type Access struct {
+	Resource string
+	Use      Use
+	// Merges says that a stale write is merged where it can be.
+	Merges bool
+	// SettlesIn is how long a write whose outcome is unknown keeps others out.
+	SettlesIn time.Duration
+
+	plan  *Plan
+	of    *resource
+	rule  *accessRule
+	bound binding
+}
+
+// findResource sets [Plan.Access], and what follows from it.
+func (p *Plan) findResource() {
+	call := p.Call
+	unread := call.Request.State == adapters.Unread
+	for _, r := range p.policy.config.Resources {
+		if p.Access = r.access(p); p.Access != nil {
+			p.Access.shapePlan()
+			p.NeedsBody = unread
+			return
+		}
+		awaits := func(rule *accessRule) bool { return rule.awaitsBody(call) }
+		if unread && call.Request.Method == http.MethodPost && (slices.ContainsFunc(r.Read, awaits) || slices.ContainsFunc(r.Write, awaits)) {
+			p.NeedsBody = true
+		}
+	}
+}
+
+func (r *resource) access(p *Plan) *Access {
+	call := p.Call
+	found := func(rule *accessRule, bound binding, use Use) *Access {
+		return &Access{
+			Resource: r.Name, Use: use, Merges: r.OnConflict == "merge", SettlesIn: r.SettlesIn.or(30 * time.Second),
+			plan: p, of: r, rule: rule, bound: bound,
+		}
+	}
+	for _, rule := range r.Read {
+		if bound, ok := rule.bind(call); ok && rule.mayRead(call) {
+			return found(rule, bound, Reads)
+		}
+	}
+	for _, rule := range r.Write {
+		if bound, ok := rule.bind(call); ok && rule.mayGuard(call) {
+			return found(rule, bound, cmp.Or(rule.Kind, useOf(call.Request.Method)))
+		}
+	}
+	return nil
+}
+
+// mayRead reports whether a rule that holds was meant for this call.
+func (a *accessRule) mayRead(call *adapters.Call) bool {
+	if isMessaging(call) {
+		return call.Method == methodTool
+	}
+	return call.Request.Header.Get("Upgrade") == "" && (len(a.Method)+len(a.Name) > 0 || call.Request.Method == http.MethodGet)
+}
+
+func useOf(method string) Use {
+	switch method {
+	case http.MethodPatch:
+		return Patches
+	case http.MethodDelete:
+		return Deletes
+	default:
+		return Replaces
+	}
+}
+
+// shapePlan lays the resource over whatever route the call has.
+func (a *Access) shapePlan() {
+	p, r := a.plan, a.of
+	why := "a " + string(a.Use) + " of resource " + strconv.Quote(r.Name) + " at " + r.At("name").String()
+	if p.Declared || a.keepsIdentity() {
+		why += ", and " + p.Why
+	}
+	p.Why = why
+
+	switch {
+	case a.Use == Reads:
+		p.Effect = None // a replayed read would be an old one
+	case !a.keepsIdentity():
+		p.Effect = Once
+	case p.Effect == None:
+		p.Effect = Inflight
+	}
+	if r.Mode != "" {
+		p.Observe = r.Mode == "observe"
+	}
+	if r.OnStoreError != "" {
+		p.PassOnStoreError = r.OnStoreError == "pass"
+	}
+	p.Window, p.Wait, p.Timeout = r.Window.or(p.Window), r.Wait.or(p.Wait), r.Timeout.or(p.Timeout)
+	p.KeyTTL = 0 // a resend would be neither checked nor merged
+}
+
+// keepsIdentity reports whether a write's duplicates are told as any other
+// call's are: its route says how, or it can have no base.
+func (a *Access) keepsIdentity() bool {
+	route := a.plan.route
+	return len(a.of.Read) == 0 || len(route.SameBy) > 0 || route.Text != nil || a.plan.TrustsKey
+}
+
+// Location says which document a call is about.
+type Location struct {
+	// Key is equal for all calls about one document. It is an HMAC in hex.
+	Key string
+	// ID and Host are for people. Host is empty if the document is on several.
+	ID, Host string
+}
+
+// Locate finds the call's document. The error is an [*adapters.Refusal].
+func (a *Access) Locate(secret []byte) (Location, error) {
+	values, err := a.id()
+	if err != nil {
+		return Location{}, err
+	}
+	var at Location
+	if !a.of.spansHosts {
+		at.Host = cmp.Or(virtualHost(a.plan.Call), a.plan.Call.Host)
+	}
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i], _ = scalarText(value)
+	}
+	at.ID = maskPath(strings.Join(texts, "/"))
+	at.Key = sign(secret, "resource", []any{a.Resource, at.Host, looseNumbers(values)})
+	return at, nil
+}
+
+func (a *Access) id() ([]any, error) {
+	call := a.plan.Call
+	if a.rule.byURL {
+		target := strings.TrimSuffix(normalPath(call.Path), "/")
+		// Where no placeholder names the document, its query may.
+		if rest, _ := a.plan.splitQuery(call.Query.Encode()); rest != "" && len(a.bound.params) == 0 {
+			target += "?" + rest
+		}
+		return []any{target}, nil
+	}
+	values, view := make([]any, len(a.rule.ID)), viewOf(call, a.bound)
+	for i, s := range a.rule.ID {
+		var found bool
+		if values[i], found = s.Value(view); !found {
+			return nil, adapters.Refuse(adapters.FieldMissing,
+				"The call was not sent. It changes a %s, but %s finds nothing in it to say which. Send it again with that field.",
+				a.Resource, s).With("field", s.String())
+		}
+	}
+	return values, nil
+}
+
+// Digest stands for all that a write says, however it is spelled.
+func (a *Access) Digest(secret []byte) string {
+	p := a.plan
+	return sign(secret, "write", p.withMarks(p.wholeContent(p.normalView())))
+}
+
+// Identify returns the identity of a write that starts from the named base. Two
+// readers' writes are never the same call, and nor are two from different
+// reads. With no base nothing tells a retry from a later write, so the plan's
+// effect becomes [Inflight].
+func (a *Access) Identify(secret []byte, base string) (Identity, error) {
+	p := a.plan
+	if a.keepsIdentity() {
+		return p.Identify(secret)
+	}
+	if base == "" {
+		p.Effect = Inflight
+	}
+	return p.IdentifyBy(secret, []any{p.Agent, p.Session, base, a.Digest(secret)})
+}
+
+// written returns the document that a write holds, if it is JSON.
+func (a *Access) written() (any, bool) {
+	call := a.plan.Call
+	if _, isJSON := call.Request.JSON(); !isJSON || call.Opaque {
+		return nil, false
+	}
+	if a.rule.Document.IsZero() {
+		return call.Body, call.Body != nil
+	}
+	return a.rule.Document.Value(map[string]any{inBody: call.Body})
+}
+
+// bodyWith returns the write's body with another document in it.
+func (a *Access) bodyWith(document any) any {
+	if a.rule.Document.IsZero() {
+		return document
+	}
+	view := map[string]any{inBody: jsondoc.Clone(a.plan.Call.Body)}
+	a.rule.Document.Replace(view, func(any) any { return document })
+	return view[inBody]
+}

@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+)
+
+// maxListed is how many changed fields a refusal names.
+const maxListed = 100
+
+// Standing says how far a base still is what its reader's next write starts from.
+type Standing int
+
+// The standings of a base.
+const (
+	// Sound is a base as it was read, or as its reader's own write left it.
+	Sound Standing = iota
+	// Doubtful is one whose reader has since made a write that may have landed.
+	// A merge could count that write twice, so it serves only if nothing changed.
+	Doubtful
+	// Spent is one whose reader has since been merged or refused. Its next write
+	// may start from its old copy or from the reply, and nothing says which.
+	Spent
+)
+
+// Base is the document that a reader was last given.
+type Base struct {
+	Document
+	Standing Standing
+}
+
+// Ruling is what becomes of a write, given the document as it is now.
+type Ruling struct {
+	// Refusal is set if the write must not be sent.
+	Refusal *adapters.Refusal
+	// Edit is the change to make to it otherwise.
+	Edit adapters.Edit
+	// Merged says that the write was stale, and keeps the changes of both sides.
+	Merged bool
+	// Changed are the JSONPaths at which the document differs from the base.
+	Changed []string
+}
+
+// Checks reports whether a write depends on what the document is now. The base
+// is nil if the writer has none.
+func (a *Access) Checks(base *Base) bool {
+	return base != nil || len(a.of.Read) > 0 && a.Use == Replaces && a.of.BlindWrites != "allow"
+}
+
+// Reconcile decides on a write. The reading is how current was obtained.
+func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Ruling {
+	ruling := Ruling{Edit: adapters.Edit{Header: a.precondition(current, reading)}}
+	if !current.Exists && (base == nil || a.Use == Deletes) {
+		return ruling
+	}
+	if base == nil {
+		return Ruling{Refusal: a.Unread(&current)}
+	}
+
+	before, after, parsed := a.parse(base.Document, current)
+	if parsed {
+		ruling.Changed = a.of.rules().Changed(before, after)
+	} else if base.Exists != current.Exists || !bytes.Equal(base.Body, current.Body) {
+		ruling.Changed = []string{"$"}
+	}
+	var cause string
+	var conflicts []string
+	switch {
+	case base.Standing == Spent:
+		cause = "your copy of it is out of date, since your last write was merged or refused and you have not read it again"
+	case len(ruling.Changed) == 0:
+		return ruling
+	case base.Standing == Doubtful:
+		cause = "it has changed since you read it, perhaps by your own last write"
+	case !current.Exists:
+		cause = "it has been deleted since you read it"
+	case !base.Exists:
+		cause = "someone else has created it since you looked"
+	default:
+		cause = "someone else has changed it since you read it"
+		if parsed && a.mayMerge() {
+			if ruling.Edit.Body, conflicts = a.merge(before, after); len(conflicts) == 0 {
+				ruling.Merged = true
+				return ruling
+			}
+			cause += ", and you both changed " + strings.Join(listed(conflicts), ", ")
+		}
+	}
+
+	refusal := a.stale(cause, &current).With("changed", listed(ruling.Changed))
+	if len(conflicts) > 0 {
+		refusal.With("conflicts", listed(conflicts))
+	}
+	return Ruling{Refusal: refusal, Changed: ruling.Changed}
+}
+
+// parse reports false unless both documents are JSON, and differ in some byte.
+func (a *Access) parse(base, current Document) (before, after any, ok bool) {
+	if !base.JSON || !current.JSON || bytes.Equal(base.Body, current.Body) {
+		return nil, nil, false
+	}
+	depth := a.plan.Call.Request.Limits.Depth
+	before, errBefore := jsondoc.Parse(base.Body, depth)
+	after, errAfter := jsondoc.Parse(current.Body, depth)
+	return before, after, errBefore == nil && errAfter == nil
+}
+
+// mayMerge is false for a write that is signed, or that sets a condition of its
+// own, since either is about the very bytes that a merge would change.
+func (a *Access) mayMerge() bool {
+	_, isJSON := a.written()
+	return a.Merges && a.Use != Deletes && isJSON && !a.plan.signed() && !a.conditional()
+}
+
+func (a *Access) conditional() bool {
+	header := a.plan.Call.Request.Header
+	return header["If-Match"] != nil || header["If-None-Match"] != nil || header["If-Unmodified-Since"] != nil
+}
+
+// merge returns the body to send, which is nil if the write's own will do.
+func (a *Access) merge(base, current any) (body any, conflicts []string) {
+	mine, _ := a.written()
+	rules, merged := a.of.rules(), mine
+	members, isObject := mine.(map[string]any)
+	switch operations, isList := mine.([]any); {
+	case a.Use == Replaces:
+		merged, conflicts = rules.Merge(base, mine, current)
+	case isObject:
+		merged, conflicts = rules.MergePatch(base, members, current)
+	case isList:
+		conflicts = rules.Overlaps(base, operations, current)
+	default:
+		conflicts = []string{"$"}
+	}
+	if len(conflicts) > 0 || jsondoc.Equal(merged, mine) {
+		return nil, conflicts
+	}
+	return a.bodyWith(merged), nil
+}
+
+// precondition has the upstream itself stop a writer that bypasses Semel between
+// the check and the write. An ETag is good only for the URL that gave it.
+func (a *Access) precondition(current Document, reading *Reading) http.Header {
+	call := a.plan.Call
+	if current.ETag == "" || call.Protocol != protocolREST || a.conditional() || reading.method != http.MethodGet || !a.sameOrigin(reading) {
+		return nil
+	}
+	query, _ := a.plan.splitQuery(call.Request.URL.RawQuery)
+	if reading.target.Path != call.Request.URL.Path || reading.target.RawQuery != "" && reading.target.RawQuery != query {
+		return nil
+	}
+	return http.Header{"If-Match": {current.ETag}}
+}
+
+// Unread refuses a write that has no base. The current document may be nil.
+func (a *Access) Unread(current *Document) *adapters.Refusal {
+	return a.stale("there is no record that you have read it, so the write could erase someone else's work", current)
+}
+
+func (a *Access) stale(cause string, current *Document) *adapters.Refusal {
+	refusal := adapters.Refuse(adapters.StaleWrite,
+		"The write to this %s was not sent: %s. Read it again, make your change to what you get unless it is already there, "+
+			"and write that. Sending the same write again will not help.", a.Resource, cause).With("resource", a.Resource)
+	switch {
+	case current == nil || int64(len(current.Body)) > a.plan.policy.Limits().Result:
+	case a.plan.memory != nil: // it has not been screened for other sessions' records
+	case !current.Exists:
+		refusal.With("current", nil)
+	case current.JSON:
+		refusal.With("current", json.RawMessage(current.Body))
+	case utf8.Valid(current.Body):
+		refusal.With("current", string(current.Body))
+	}
+	return refusal
+}
+
+func listed(paths []string) []string {
+	return append([]string{}, paths[:min(len(paths), maxListed)]...)
+}

@@ -1,0 +1,109 @@
+// Package versions keeps updates from being lost between agents that know
+// nothing of versions, on APIs that have none.
+//
+// A [Read] remembers what its reader was given, which is that reader's base. No
+// lock is held while the agent thinks. A [Write] waits for its turn at the
+// document, reads it again, and is sent as it is, merged, or refused:
+//
+//	write, err := guard.Write(plan, memory)
+//	identity, err := write.Identify()
+//	// Claim the identity. If the call is to execute:
+//	sent, err := write.Do(ctx, attempt, send)
+//
+// Content decides whether a write is stale, since that also catches a read that
+// overlapped a write, and a writer that bypasses Semel. The version in etcd
+// admits the write, and says who came in between.
+package versions
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/upstream"
+)
+
+// Guard holds the bases of one sidecar's callers. It is safe for concurrent use.
+type Guard struct {
+	store     *coordstore.Store
+	transport http.RoundTripper
+	composers map[string]adapters.Composer
+	bases     coordstore.Bases
+}
+
+// New returns a guard. The transport must be one that the adapters have wrapped.
+func New(store *coordstore.Store, transport http.RoundTripper, all []adapters.Adapter) *Guard {
+	g := &Guard{store: store, transport: transport, composers: map[string]adapters.Composer{}}
+	for _, adapter := range all {
+		if composer, ok := adapter.(adapters.Composer); ok {
+			g.composers[adapter.Protocol()] = composer
+		}
+	}
+	return g
+}
+
+// visit is what a read and a write have in common: one reader at one document.
+type visit struct {
+	*Guard
+	plan   *policy.Plan
+	at     policy.Location
+	reader coordstore.Reader
+	memory int64 // the bound on all bases
+}
+
+func (g *Guard) visit(plan *policy.Plan, memory int64) (visit, error) {
+	at, err := plan.Access.Locate(g.store.FingerprintKey())
+	reader := coordstore.Reader{Key: at.Key, Agent: plan.Agent, Session: plan.Session}
+	return visit{Guard: g, plan: plan, at: at, reader: reader, memory: memory}, err
+}
+
+func (v *visit) update(next func(*coordstore.Base) *coordstore.Base) {
+	v.bases.Update(v.reader, v.memory, next)
+}
+
+// lowered returns a base with no better standing than the given one. It is no
+// longer where any write left it.
+func lowered(base *coordstore.Base, standing policy.Standing) *coordstore.Base {
+	if base == nil {
+		return nil
+	}
+	next := *base
+	next.Standing, next.Write, next.From = max(base.Standing, standing), "", ""
+	return &next
+}
+
+// unreadable is an answer that does not show the document.
+type unreadable struct{ *adapters.Answer }
+
+func (u unreadable) Error() string {
+	if u.Result.Status == http.StatusOK && u.Result.Error != "" {
+		return "the read answered with an error"
+	}
+	return fmt.Sprintf("the read answered with status %d", u.Result.Status)
+}
+
+// fetch reads the document as it is now.
+func (v *visit) fetch(ctx context.Context, reading *policy.Reading) (policy.Document, error) {
+	composer := v.composers[reading.Protocol]
+	if composer == nil {
+		return policy.Document{}, fmt.Errorf("a %s call cannot be made again", reading.Protocol)
+	}
+	call, done, err := composer.Compose(ctx, v.transport, v.plan.Access.Draft(reading))
+	if err != nil {
+		return policy.Document{}, err
+	}
+	defer done()
+	sent := upstream.Send(ctx, v.transport, call, adapters.NewCaller(nil), upstream.Rules{OnlyReads: true})
+	defer sent.Close()
+	if sent.Answer == nil {
+		return policy.Document{}, sent.Err
+	}
+	document, ok := reading.Document(sent.Answer)
+	if !ok {
+		return document, unreadable{sent.Answer}
+	}
+	return document, nil
+}
