@@ -33,6 +33,11 @@ func (p *Plan) Explain() (Explanation, error) {
 	}
 	scope, _ := basis["scope"].(map[string]any)
 	delete(basis, "scope")
+	if names, _ := p.route.Principal.Names(); scope["principal"] != nil && len(names) > 0 {
+		if last := names[len(names)-1]; p.isSecretHeader(last) || p.isSecretPair(last) || p.isSecretField(last) {
+			scope["principal"] = redacted
+		}
+	}
 	return Explanation{Scope: scopeParts(scope), Content: p.contentParts(basis), LeftOut: p.leftOut()}, nil
 }
 

@@ -29,6 +29,16 @@ func TestExplainShowsNoSecret(t *testing.T) {
 	}
 }
 
+func TestExplainShowsAPrincipalUnlessItIsASecret(t *testing.T) {
+	call := pay(`{}`, "X-User: kim", "X-Api-Key: HUSH")
+	for header, want := range map[string]string{"x-user": "[{principal kim}]", "x-api-key": "[{principal [redacted]}]"} {
+		p := loadPolicy(t, oneRoute(`principal: '$.headers["`+header+`"]'`))
+		if got := fmt.Sprint(call.explanation(t, p).Scope); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestDifferences(t *testing.T) {
 	p := loadPolicy(t, "")
 	for _, c := range []struct{ first, second, want, rule string }{

@@ -61,6 +61,7 @@ func TestFaultsAreRefusedWithTheirPlace(t *testing.T) {
 		{"mode: enforce\nmode: observe", "2:1", "already defined"},
 		{"mode: enforce\n---\nmode: observe", "3:", "second YAML document"},
 		{"routes: [", "1:", "not valid YAML"},
+		{"wait:\u00a01m\nmode: observe", "", "line 1 has a no-break space"},
 		{"just words", "1:1", "expected a mapping"},
 		{"window: 10", "1:9", "such as 500ms, 30s"},
 		{"window: -1m", "1:9", "not a duration"},

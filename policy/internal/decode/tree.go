@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -77,7 +78,7 @@ func parse(name string, source []byte) (*node, error) {
 	b := builder{file: name, anchors: map[string]*node{}}
 	file, err := parser.ParseBytes(bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, b.position(syntax.GetToken()).Errorf("not valid YAML: %s", syntax.GetMessage())
+		return nil, b.position(syntax.GetToken()).Errorf("not valid YAML: %s%s", syntax.GetMessage(), invisibleCause(source))
 	} else if err != nil {
 		return nil, start.wrap(err)
 	}
@@ -94,6 +95,16 @@ func parse(name string, source []byte) (*node, error) {
 		}
 	}
 	return root, nil
+}
+
+// invisibleCause names the fault that text pasted from a web page often has, and
+// that nobody can see.
+func invisibleCause(source []byte) string {
+	before, _, found := bytes.Cut(source, []byte("\u00a0"))
+	if !found {
+		return ""
+	}
+	return fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", bytes.Count(before, []byte("\n"))+1)
 }
 
 type builder struct {
