@@ -57,7 +57,10 @@ func (p *Plan) CompensationParameters(result *adapters.Result) *Parameters {
 	if !p.Compensable() {
 		return nil
 	}
-	return p.parameters(p.route.Compensate.call(), result)
+	params := p.parameters(p.route.Compensate.call(), result)
+	stored, _ := p.Redact()
+	params.URL = stored.URL.String() // a webhook's path is a credential too
+	return params
 }
 
 // Compensation is the call that makes up for one execution.

@@ -118,6 +118,16 @@ func TestAnyValueStaysAValue(t *testing.T) {
 	})
 }
 
+func TestAWebhooksPathIsNotKeptForItsCompensation(t *testing.T) {
+	p, _ := bookingPlan(t, "effect: once\n  - {match: {host: discord.com}, compensate: {path: /x}}")
+	target, _ := url.Parse("https://discord.com/api/webhooks/1/hunter2hunter2hunter2hunter2")
+	request := &adapters.Request{Method: http.MethodPost, URL: target}
+	plan := p.Plan(&adapters.Call{Protocol: "rest", Request: request, Host: target.Host, Path: target.Path}, policy.Caller{Task: "t"})
+	if kept := plan.CompensationParameters(nil).URL; strings.Contains(kept, "hunter2") {
+		t.Errorf("kept %s", kept)
+	}
+}
+
 func TestACompensationIsForItsOwnRouteAndHost(t *testing.T) {
 	p, _ := bookingPlan(t, "compensate: {path: /r}")
 	for _, params := range []policy.Parameters{

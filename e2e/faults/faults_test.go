@@ -18,9 +18,8 @@ import (
 )
 
 // Calls for each kind of upstream in one round. A held link passes only 64 KiB
-// before gRPC waits for an answer, which bounds the last two.
+// before gRPC waits for an answer, which bounds both.
 const (
-	callsPerWireFault  = 50
 	callsPerStep       = 8
 	callsPerStoreFault = 8 // before the fault, and as many during it
 )

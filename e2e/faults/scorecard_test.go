@@ -17,6 +17,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 1, "how many times the scorecard goes through every fault")
+	calls  = flag.Int("calls", 20, "how many calls to each upstream meet each of its faults in a round")
 	seed   = flag.Uint64("seed", 1, "chooses each agent's sidecars and pauses")
 )
 
@@ -50,7 +51,7 @@ func (r *round) playWireFaults() {
 			trials.Go(func() {
 				r.try(row, func(t *trial) {
 					defer close(started) // one burst at a time, so that the load is not a fault of its own
-					t.awaitArrival(t.start(callsPerWireFault, first, wire.fault))
+					t.awaitArrival(t.start(*calls, first, wire.fault))
 				})
 			})
 			<-started
