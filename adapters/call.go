@@ -14,7 +14,7 @@ type Call struct {
 
 	// Host, Path and Query say where the call goes, less whatever only ties it
 	// to one connection. Host is in lower case and has no default port. Path
-	// is escaped as it was sent.
+	// is as [EscapedPath] gives it.
 	Host  string
 	Path  string
 	Query url.Values

@@ -58,8 +58,7 @@ func (p *Plan) CompensationParameters(result *adapters.Result) *Parameters {
 		return nil
 	}
 	params := p.parameters(p.route.Compensate.call(), result)
-	stored, _ := p.Redact()
-	params.URL = stored.URL.String() // a webhook's path is a credential too
+	params.URL = p.redactURL().String() // a webhook's path is a credential too
 	return params
 }
 

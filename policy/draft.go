@@ -37,7 +37,7 @@ type Parameters struct {
 // parameters evaluates the selectors of c on the planned call and its result.
 func (p *Plan) parameters(c *ownCall, result *adapters.Result) *Parameters {
 	target := *p.Call.Request.URL
-	target.User = nil
+	target.User, target.RawPath = nil, adapters.EscapedPath(&target)
 	target.RawQuery, _ = p.splitQuery(target.RawQuery)
 	params := &Parameters{Route: p.Route, URL: target.String(), Host: p.Call.Request.Host, Values: map[string]json.RawMessage{}}
 

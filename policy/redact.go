@@ -24,12 +24,7 @@ const (
 func (p *Plan) Redact() (request *adapters.Request, whole bool) {
 	request, whole = p.redactBody()
 	request = request.Clone()
-	request.URL.User = nil
-	if path := p.redactPath(p.Call.Path); path != p.Call.Path {
-		request.URL.Path, _ = url.PathUnescape(path) // a normal path's escapes are valid
-		request.URL.RawPath = path
-	}
-	request.URL.RawQuery, _ = p.splitQuery(request.URL.RawQuery)
+	request.URL = p.redactURL()
 	request.Header = p.RedactHeader(request.Header)
 	request.Trailer = p.RedactHeader(request.Trailer)
 	if !whole {
@@ -37,6 +32,19 @@ func (p *Plan) Redact() (request *adapters.Request, whole bool) {
 		maps.DeleteFunc(request.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-Param-") })
 	}
 	return request, whole
+}
+
+// redactURL returns the call's URL without its secrets, in a spelling that
+// survives being written out and parsed.
+func (p *Plan) redactURL() *url.URL {
+	target := *p.Call.Request.URL
+	target.User, target.RawPath = nil, adapters.EscapedPath(&target)
+	if path := p.redactPath(p.Call.Path); path != p.Call.Path {
+		target.Path, _ = url.PathUnescape(path) // a normal path's escapes are valid
+		target.RawPath = path
+	}
+	target.RawQuery, _ = p.splitQuery(target.RawQuery)
+	return &target
 }
 
 // redactBody looks at all of a JSON message, since a protocol's envelope can
@@ -108,7 +116,7 @@ func (p *Plan) Lend(stored *adapters.Request) *adapters.Request {
 		}
 	}
 	lent.URL.User = own.URL.User
-	if lent.URL.EscapedPath() == p.redactPath(p.Call.Path) {
+	if path := adapters.EscapedPath(lent.URL); path == adapters.EscapedPath(own.URL) || path == p.redactPath(p.Call.Path) {
 		lent.URL.Path, lent.URL.RawPath = own.URL.Path, own.URL.RawPath
 	}
 	ownRest, secrets := p.splitQuery(own.URL.RawQuery)

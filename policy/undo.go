@@ -144,9 +144,9 @@ func (p *Plan) created(response *adapters.Response) []any {
 	if reply := response.Reply; reply != nil && reply.Header.Get("Location") != "" {
 		if location, err := p.Call.Request.URL.Parse(reply.Header.Get("Location")); err == nil {
 			// Behind a gateway the upstream's name for itself is not its callers'.
-			targets = append(targets, resourceAt(p.Call.Host, location.EscapedPath()))
+			targets = append(targets, resourceAt(p.Call.Host, adapters.EscapedPath(location)))
 			host := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(location.Host), ":443"), ":80")
-			targets = append(targets, resourceAt(host, location.EscapedPath()))
+			targets = append(targets, resourceAt(host, adapters.EscapedPath(location)))
 		}
 	}
 	var result map[string]json.RawMessage

@@ -147,7 +147,7 @@ func bodyOf(request *adapters.Request) object {
 
 // recogniseREST wants more than a path such as /tasks/7, which any API may have.
 func (a *Adapter) recogniseREST(request *adapters.Request) (invocation, bool) {
-	path, version := request.URL.EscapedPath(), versionOf(request)
+	path, version := adapters.EscapedPath(request.URL), versionOf(request)
 	if request.Method == http.MethodGet && isCardPath(path) {
 		return invocation{binding: binding{dialect: current}, method: getCard}, true
 	}

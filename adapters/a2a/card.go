@@ -95,7 +95,7 @@ func throughSidecar(address string, front adapters.Front) (string, bool) {
 	if target.Scheme == front.Sidecar.Scheme && strings.EqualFold(target.Host, front.Sidecar.Host) {
 		return address, true
 	}
-	path, under := strings.CutPrefix(target.EscapedPath(), strings.TrimSuffix(front.Upstream.EscapedPath(), "/"))
+	path, under := strings.CutPrefix(adapters.EscapedPath(target), strings.TrimSuffix(adapters.EscapedPath(front.Upstream), "/"))
 	if !sameOrigin(target, front.Upstream) || !under || path != "" && path[0] != '/' {
 		return "", false
 	}

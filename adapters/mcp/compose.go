@@ -52,7 +52,7 @@ func (a *Adapter) connect(ctx context.Context, transport http.RoundTripper, draf
 
 	if like := draft.Like; like != nil && like.Request.URL.Host == draft.URL.Host {
 		server.host = like.Request.Host
-		if live, ok := like.Codec.(*codec); ok && like.Request.URL.Path == draft.URL.Path {
+		if live, ok := like.Codec.(*codec); ok && adapters.EscapedPath(like.Request.URL) == adapters.EscapedPath(draft.URL) {
 			server.url = like.Request.URL
 			server.join(like.Request.Header.Get(headerSession), live.revision)
 			return server, func() {}, nil

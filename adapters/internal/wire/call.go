@@ -4,6 +4,7 @@
 package wire
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"strings"
@@ -17,7 +18,7 @@ func NewCall(protocol string, request *adapters.Request) *adapters.Call {
 		Protocol: protocol,
 		Request:  request,
 		Host:     host(request.URL),
-		Path:     path(request.URL),
+		Path:     cmp.Or(adapters.EscapedPath(request.URL), "/"),
 		Query:    query(request.URL.RawQuery),
 		Method:   request.Method,
 	}
@@ -43,13 +44,6 @@ func host(target *url.URL) string {
 	default:
 		return target.Host
 	}
-}
-
-func path(target *url.URL) string {
-	if path := target.EscapedPath(); path != "" {
-		return path
-	}
-	return "/"
 }
 
 // query keeps a query that does not parse whole, under the empty name, so that
