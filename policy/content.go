@@ -56,6 +56,10 @@ func (p *Plan) wholeContent(view map[string]any) map[string]any {
 		path = p.bound.blank(path)
 	}
 	content["url_path"] = path
+	if call.Request.URL.Scheme == "http" {
+		// It may be another server, or one that only redirects to HTTPS.
+		content["scheme"] = "http"
+	}
 	putText(content, "virtual_host", virtualHost(call))
 	putText(content, "name", call.Name)
 	putText(content, "format", call.Format)

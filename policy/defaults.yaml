@@ -185,7 +185,8 @@ not_content:
   # the connection
   - connection
   - keep-alive
-  - proxy-*
+  - proxy-authorization
+  - proxy-connection
   - te
   - trailer
   - transfer-encoding
@@ -212,12 +213,13 @@ not_content:
   - x-amz-content-sha256
   # the client
   - accept
-  - accept-*
+  - accept-charset
+  - accept-encoding
+  - accept-language
   - user-agent
   - "*-user-agent"
   - cache-control
   - pragma
-  - priority
   - dnt
   - origin
   - referer
@@ -258,7 +260,11 @@ not_content:
   - x-cloud-trace-context
   - langsmith-trace
   # protocols
-  - mcp-*
+  - mcp-session-id
+  - mcp-protocol-version
+  - mcp-method
+  - mcp-name
+  - mcp-param-*
   - last-event-id
   - a2a-version
   - a2a-extensions

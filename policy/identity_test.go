@@ -22,6 +22,12 @@ func upload(boundary, content string) sent {
 	return pay(strings.ReplaceAll(body, "--B", "--"+boundary), "Content-Type: multipart/form-data; boundary="+boundary)
 }
 
+func named(parameter string) sent {
+	file := upload("one", "hello")
+	file.body = strings.Replace(file.body, `filename="a.txt"`, parameter, 1)
+	return file
+}
+
 func TestFingerprintIsLossless(t *testing.T) {
 	const body = `{"amount":7,"to":"zürich","tags":[1,2]}`
 	checkSameness(t, []sameness{{
@@ -65,6 +71,30 @@ func TestFingerprintIsLossless(t *testing.T) {
 			send("POST /a-b%2F%c3%bc?x=1&y=2", body), send("POST /A-b/%c3%bc?x=1&y=2", body), send("POST /a-b/%c3%bc/?x=1&y=2", body),
 			send("POST /a-b/%25c3%25bc?x=1&y=2", body), send("POST /a-b/%c3%bc?x=1&y=2&y=2", body), send("POST /a-b/%c3%bc?x=1;y=2", body),
 			send("POST https://api.example.com:8443/a-b/%c3%bc?x=1&y=2", body), send("POST /a-b/%c3%bc?x=1&y=2", body, "Host: other.example.com"),
+		},
+	}, {
+		name: "a path with a character that needs an escape and has none",
+		call: send("POST /a%2Fb|c", body),
+		same: []sent{send("POST /a%2fb%7Cc", body)},
+		apart: []sent{
+			send("POST /a/b|c", body), send("POST /a%2Fb/ü", body), send("POST /a/b/ü", body),
+			send("POST /{a}%3Bb", body), send("POST /{a};b", body),
+			callTool("pay", body).at("POST /a%2Fb^"), callTool("pay", body).at("POST /a/b^"),
+			tellAgent("m", "pay", "").at("POST /a%2Fb^"), tellAgent("m", "pay", "").at("POST /a/b^"),
+		},
+	}, {
+		name:  "plain HTTP",
+		call:  send("POST http://api.example.com/pay", body),
+		same:  []sent{send("POST http://api.example.com:80/pay", body)},
+		apart: []sent{send("POST https://api.example.com/pay", body)},
+	}, {
+		name: "a file's name in any charset",
+		call: named("filename*=ISO-8859-1''%E4.txt"), apart: []sent{named("filename*=ISO-8859-1''%F6.txt")},
+	}, {
+		name: "headers that only look like a client's own",
+		call: pay(body),
+		apart: []sent{
+			pay(body, "Priority: urgent"), pay(body, "Accept-Version: 2"), pay(body, "Proxy-Target: eu"), pay(body, "Mcp-Tenant: acme"),
 		},
 	}, {
 		name: "headers",

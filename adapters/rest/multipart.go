@@ -50,7 +50,8 @@ func describePart(part *multipart.Part, content []byte) any {
 		headers[strings.ToLower(name)] = strings.Join(values, "\n")
 	}
 	delete(headers, "content-length")
-	if dispositions := part.Header["Content-Disposition"]; len(dispositions) == 1 {
+	// The parser drops a parameter such as filename*= whose charset it does not know.
+	if dispositions := part.Header["Content-Disposition"]; len(dispositions) == 1 && !strings.Contains(dispositions[0], "*=") {
 		if kind, params, err := mime.ParseMediaType(dispositions[0]); err == nil {
 			if kind == "form-data" && len(params) == 1 && params["name"] != "" && len(headers) == 1 && utf8.Valid(content) {
 				return string(content)
