@@ -59,7 +59,17 @@ func (p *Plan) reportsFailure(data any) bool {
 		return true
 	}
 	errs, _ := result["errors"].([]any)
-	return len(errs) > 0 && p.Call.Protocol == protocolREST && p.Call.Has(adapters.TraitProcedure) && isEmptyData(result["data"])
+	return len(errs) > 0 && p.Call.Protocol == protocolREST && p.Call.Has(adapters.TraitProcedure) &&
+		isEmptyData(result["data"]) && !slices.ContainsFunc(errs, isWithinResult)
+}
+
+// isWithinResult reports whether a GraphQL error arose in a field of what a
+// mutation returned. The mutation has run then, even if the null of a field that
+// may not be null has spread to all the data.
+func isWithinResult(graphQLError any) bool {
+	members, _ := graphQLError.(map[string]any)
+	path, _ := members["path"].([]any)
+	return len(path) > 1
 }
 
 // isEmptyData reports whether no field of a GraphQL operation gave anything.

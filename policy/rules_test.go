@@ -218,6 +218,8 @@ func TestOutcome(t *testing.T) {
 		{"", mutation, answerOf(succeeded, 200, `{"errors":[{}]}`), failed},
 		{"", mutation, answerOf(succeeded, 200, `{"errors":[{}],"data":{"pay":null}}`), failed},
 		{"", mutation, answerOf(succeeded, 200, `{"errors":[{}],"data":{"pay":{"id":1}}}`), succeeded},
+		{"", mutation, answerOf(succeeded, 200, `{"errors":[{"path":["pay"]}],"data":null}`), failed},
+		{"", mutation, answerOf(succeeded, 200, `{"errors":[{"path":["pay","receipt"]}],"data":null}`), succeeded},
 		{"", mutation, answerOf(succeeded, 200, `{"errors":[],"data":null}`), succeeded},
 	} {
 		if got := c.call.plan(loadPolicy(t, c.policy)).Outcome(c.answer); got != c.want {
