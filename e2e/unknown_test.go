@@ -109,6 +109,14 @@ func TestFindingNothingCountsOnlyOnceItHasSettled(t *testing.T) {
 	shop.wantPosts(t, 2)
 }
 
+func TestAFilterWithNothingToCompareProvesNothing(t *testing.T) {
+	_, shop, sidecar := shopSite(t, true, `verify: {path: /orders, found: "$.result[?@.token == $.body.token]", settles_in: 0s}`)
+	const order = `{"token":"tok_1"}` // which may be a secret, and so is not stored
+	sidecar.Post(shop.URL+"/orders", order).Want(t, 500, "executed")
+	sidecar.Post(shop.URL+"/orders", order).Want(t, 409, "outcome_unknown")
+	shop.wantPosts(t, 1)
+}
+
 func TestAnotherAccountsEmptyListingProvesNothing(t *testing.T) {
 	_, shop, sidecar := shopSite(t, true, "share: buyers, "+shopVerify("0s"))
 	shop.order(sidecar, "a", "Authorization: Bearer one").Want(t, 500, "executed")

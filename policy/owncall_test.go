@@ -192,6 +192,18 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+func TestAFiltersOperandsMustBeKnown(t *testing.T) {
+	for filter, known := range map[string]bool{
+		`@.ref == $.body.ref`: true, `@.ref == $.result.last`: true, `@.price == '$5'`: true,
+		`@.ref == $.body.absent`: false, `@.ref == $.body.ref && @.n == $.query['a b'][0]`: false, `match(@.ref, $.body.absent)`: false,
+	} {
+		_, plan := bookingPlan(t, `verify: {path: /b, found: "$.result[?`+filter+`]"}`)
+		if _, err := plan.Verification().Draft(nil); (err == nil) != known {
+			t.Errorf("%s: got %v", filter, err)
+		}
+	}
+}
+
 func TestAbsenceCountsOnlyAfterSettlesIn(t *testing.T) {
 	over := time.Unix(1000, 0)
 	_, plan := bookingPlan(t, "verify: {path: /b, found: $.result, settles_in: 2m}")

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"strings"
@@ -66,6 +67,13 @@ func (v *Verification) HasCredentials() bool { return len(v.rule.secrets) > 0 }
 
 // Draft returns the read.
 func (v *Verification) Draft(read SecretReader) (adapters.Draft, error) {
+	// A filter that compares with a missing value would miss the effect, or take another for it.
+	view := v.plan.view()
+	for _, operand := range v.rule.Found.Operands() {
+		if value, found := operand.Value(view); rootOf(operand) != inResult && (!found || holdsRedacted(value)) {
+			return adapters.Draft{}, fmt.Errorf("%s finds nothing in what is kept of the call", operand)
+		}
+	}
 	return v.plan.readBeside(v.rule.call(), v.plan.parameters(v.rule.call(), nil), read)
 }
 

@@ -6,9 +6,11 @@ package selector
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
@@ -76,6 +78,20 @@ func nameOf(segment *spec.Segment) (string, bool) {
 	}
 	name, ok := segment.Selectors()[0].(spec.Name)
 	return string(name), ok
+}
+
+// singularQuery matches a query of names and indexes, as the library spells one.
+var singularQuery = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$(\[("(\\.|[^"\\])*"|-?\d+)\])+`) })
+
+// Operands returns what the selector's filters take from the document's root:
+// $.b[0] for $.a[?@.x == $.b[0]].
+func (s Selector) Operands() (operands []Selector) {
+	for _, text := range singularQuery().FindAllString(s.path.String()[1:], -1) {
+		if operand, err := Parse(text); err == nil {
+			operands = append(operands, operand)
+		}
+	}
+	return operands
 }
 
 // All returns every value that the selector finds.
