@@ -133,7 +133,7 @@ func (p *places) combineArrays(path string, base, mine, theirs []any) (any, bool
 		return append(slices.Clip(theirs), mine[len(base):]...), true
 	case p.appends[path] && keeps(theirs):
 		return append(slices.Clip(mine), theirs[len(base):]...), true
-	case onlyCounted(mine) && onlyCounted(theirs):
+	case len(base) > 0 && onlyCounted(mine) && onlyCounted(theirs):
 		// No item has moved, so an index does say which is meant.
 		merged := make([]any, len(base))
 		for i := range base {
@@ -145,12 +145,13 @@ func (p *places) combineArrays(path string, base, mine, theirs []any) (any, bool
 	}
 }
 
-// all asserts the type of three values, of which the base may be absent.
+// all asserts the type of three values, of which the base may be absent or
+// null, as many servers write an empty list.
 func all[T any](base, mine, theirs any) (b, m, t T, ok bool) {
 	b, baseIs := base.(T)
 	m, mineIs := mine.(T)
 	t, theirsIs := theirs.(T)
-	return b, m, t, (baseIs || base == absent{}) && mineIs && theirsIs
+	return b, m, t, (baseIs || base == absent{} || base == nil) && mineIs && theirsIs
 }
 
 // same reports whether two values differ only in what is ignored.
