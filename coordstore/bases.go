@@ -22,17 +22,17 @@ const (
 type Base struct {
 	policy.Base
 	Reading *policy.Reading
-	// Version is the document's version when the read began, or 0 if that is not
-	// known, and At is when that was.
-	Version int64
-	At      time.Time
+	// At is when the read began. Glance waits for the look-up that began with it,
+	// and is nil if there was none.
+	At     time.Time
+	Glance func() Glance
 
-	// ID is new with each read, and with each write that moves the base.
+	// ID is new with each read, and with each write that may have landed.
 	ID string
 	// Read is the ID of the real read that the base descends from, if any.
 	Read string
-	// Write is the digest of the write that moved the base here, and From the ID
-	// by which that write was identified, as a retry of it must be.
+	// Write is the digest of that write, and From the ID by which it was
+	// identified, as a retry of it must be.
 	Write, From string
 }
 

@@ -17,6 +17,9 @@ import (
 type hold struct {
 	Format int    `json:"format"`
 	Token  string `json:"token"`
+	// Agent and Session are the reader whose write it is.
+	Agent   string `json:"agent_id"`
+	Session string `json:"session,omitempty"`
 	// Owner is the process that is writing. It is empty once the send is over.
 	Owner string `json:"owner,omitempty"`
 	// Over is when the send was over, or will be at the latest.

@@ -161,7 +161,7 @@ func (q *queuer) awaitChange(ctx context.Context, key string, most time.Duration
 func (q *queuer) admit(ctx context.Context, seen line) (*Turn, error) {
 	key := holdsPrefix + q.want.Key
 	mine := hold{
-		Format: format, Token: q.record.Attempt, Owner: q.record.Owner,
+		Format: format, Token: q.record.Attempt, Agent: q.record.Agent, Session: q.record.Session, Owner: q.record.Owner,
 		Over: time.Now().Add(q.want.Timeout), SettlesIn: q.want.SettlesIn,
 	}
 	var heldAt int64

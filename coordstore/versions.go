@@ -30,7 +30,7 @@ type Version struct {
 	Last   Writer `json:"last_write,omitzero"`
 
 	// Revision is the version itself: the ModRevision of the document's key.
-	Revision int64 `json:"version"`
+	Revision int64 `json:"version,omitempty"`
 	// Held says that a write is under way, or may yet land. Only listings set it.
 	Held bool `json:"held,omitempty"`
 }
@@ -54,13 +54,28 @@ type Conflict struct {
 	OvertakenBy Writer `json:"overtaken_by,omitzero"`
 }
 
-// VersionOf returns a document's version, or 0 if it has none.
-func (s *Store) VersionOf(ctx context.Context, key string) (int64, error) {
-	reply, err := s.read(ctx, clientv3.OpGet(versionsPrefix+key, clientv3.WithKeysOnly()))
+// Glance is what the store knew of a document when a reader read it.
+type Glance struct {
+	// Version is 0 if the document had none.
+	Version int64
+	// Unsettled says that a write by that reader could still land, and that this
+	// process was not waiting for its reply.
+	Unsettled bool
+}
+
+// Glance looks a reader's document up.
+func (s *Store) Glance(ctx context.Context, reader Reader) (Glance, error) {
+	reply, err := s.read(ctx, clientv3.OpGet(versionsPrefix+reader.Key, clientv3.WithKeysOnly()), clientv3.OpGet(holdsPrefix+reader.Key))
 	if err != nil {
-		return 0, err
+		return Glance{}, err
 	}
-	return revisionOf(found(reply, 0)), nil
+	glance := Glance{Version: revisionOf(found(reply, 0))}
+	h, err := decodeHold(found(reply, 1))
+	if !h.over(time.Now()) && h.Agent == reader.Agent && h.Session == reader.Session {
+		own := s.ownership.living()
+		glance.Unsettled = own == nil || own.name != h.Owner
+	}
+	return glance, err
 }
 
 // Versions lists the documents that were written within the retention, the

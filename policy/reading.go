@@ -104,14 +104,13 @@ func (a *Access) derive(rule *accessRule) *Reading {
 			return nil
 		}
 	}
-	bound, sameURL := rule.bindURL(call)
+	_, sameURL := rule.bindURL(call)
 	if rule.byURL {
-		if len(bound.params) == 0 {
-			r.target.RawQuery, _ = a.plan.splitQuery(call.Request.URL.RawQuery)
-		}
 		if !sameURL {
 			return nil
 		}
+		// Without its query, a document that exists could seem not to.
+		r.target.RawQuery, _ = a.plan.splitQuery(call.Request.URL.RawQuery)
 		return r
 	}
 	if values, err := a.id(); err != nil || !r.fill(values, sameURL) {

@@ -89,7 +89,7 @@ func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
 	if err := p.isolate(x); err != nil {
 		return err
 	}
-	if err := p.noteBase(ctx, x); err != nil {
+	if err := p.noteBase(x); err != nil {
 		return err
 	}
 	if x.plan.Effect == policy.None {

@@ -12,13 +12,13 @@ import (
 )
 
 // noteBase begins a read of a resource, or finds the base that a write starts from.
-func (p *Pipeline) noteBase(ctx context.Context, x *exchange) (err error) {
+func (p *Pipeline) noteBase(x *exchange) (err error) {
 	switch access, memory := x.plan.Access, x.policy.BaseMemory(); {
 	case access == nil:
 	case access.Use == policy.Reads && x.plan.Observe:
 		p.versions.Observe(x.plan, memory)
 	case access.Use == policy.Reads:
-		x.read = p.versions.Read(ctx, x.plan, memory)
+		x.read = p.versions.Read(x.plan, memory)
 	default:
 		if x.write, err = p.versions.Write(x.plan, memory); x.plan.Observe {
 			return nil

@@ -1,9 +1,9 @@
 package versions
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"net/http"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -28,52 +28,74 @@ func (w *Write) catchUp() {
 	if latest := w.bases.Get(w.reader); w.kin(latest) {
 		w.base = latest
 	}
+	if w.glance().Unsettled {
+		w.base = lowered(w.base, policy.Doubtful)
+	}
 }
 
-func (w *Write) lower(standing policy.Standing) {
+func (w *Write) glance() coordstore.Glance {
+	if w.base == nil || w.base.Glance == nil {
+		return coordstore.Glance{}
+	}
+	return w.base.Glance()
+}
+
+// spend is for a write that was refused.
+func (w *Write) spend() {
 	w.update(func(base *coordstore.Base) *coordstore.Base {
 		if w.kin(base) {
-			return lowered(base, standing)
+			return lowered(base, policy.Spent)
 		}
 		return base
 	})
 }
 
-// moveBase runs while the document is still held. The answer may be nil.
-func (w *Write) moveBase(ctx context.Context, call string, outcome adapters.Outcome, merged bool, answer *adapters.Answer) {
-	// A reply that only seems to fail may be a document with "ok": false in it.
-	turnedDown := outcome == adapters.Failed && (answer == nil || answer.Result.Status >= http.StatusMultipleChoices || answer.Result.Error != "")
-	switch {
-	case turnedDown || w.reading == nil:
-	case merged:
-		w.lower(policy.Spent)
-	case outcome != adapters.Succeeded || !w.advance(ctx, call, answer):
-		w.lower(policy.Doubtful)
+// moveBase is for a write that may have landed, while the document is still held.
+func (w *Write) moveBase(ctx context.Context, attempt *coordstore.Attempt, outcome adapters.Outcome, merged bool, answer *adapters.Answer) {
+	standing := policy.Doubtful
+	var left *coordstore.Base
+	if merged {
+		standing = policy.Spent
+	} else if outcome == adapters.Succeeded && w.reading != nil {
+		left = w.readBack(ctx, attempt, answer)
 	}
+	w.move(attempt.Record().ID, left, standing)
 }
 
-// advance makes the document as the write left it the base. It is read rather
-// than worked out, because a server adds to what it is sent.
-func (w *Write) advance(ctx context.Context, call string, answer *adapters.Answer) bool {
+// readBack returns the document as the write left it, or nil if that is not
+// known. It is read rather than worked out, because a server adds to what it is sent.
+func (w *Write) readBack(ctx context.Context, attempt *coordstore.Attempt, answer *adapters.Answer) *coordstore.Base {
 	began := time.Now()
 	document, err := w.reread(ctx)
 	if err != nil || bypassed(answer, document) {
-		return false
+		return nil
 	}
-	next := &coordstore.Base{Base: policy.Base{Document: document}, Reading: w.reading, At: began, ID: call, Write: w.digest, From: w.from}
+	// A process that was given up for dead may have read the next writer's work.
+	ctx, cancel := context.WithTimeout(ctx, confirmWait)
+	defer cancel()
+	if attempt.Confirm(ctx) != nil {
+		return nil
+	}
+	left := &coordstore.Base{Base: policy.Base{Document: document}, Reading: w.reading, At: began}
 	if w.base != nil {
-		next.Read = w.base.Read
+		left.Read = w.base.Read
 	}
-	w.replace(next)
-	return true
+	return left
 }
 
-func (w *Write) replace(next *coordstore.Base) {
+// move makes left the reader's base. If that is nil, the old one stays with a
+// lower standing. Either way only a retry of this write is identified as it was.
+func (w *Write) move(id string, left *coordstore.Base, standing policy.Standing) {
 	w.update(func(base *coordstore.Base) *coordstore.Base {
-		if w.kin(base) {
-			return next
+		if !w.kin(base) {
+			// A reader that looked during its own write may have missed it, and make it again.
+			return lowered(base, policy.Doubtful)
 		}
-		return base
+		next := cmp.Or(left, lowered(base, standing))
+		if next != nil {
+			next.ID, next.Write, next.From = id, w.digest, w.from
+		}
+		return next
 	})
 }
 
@@ -88,17 +110,13 @@ func bypassed(answer *adapters.Answer, after policy.Document) bool {
 }
 
 // Passed says that the write went upstream with no check.
-func (w *Write) Passed() { w.lower(policy.Doubtful) }
+func (w *Write) Passed() { w.move(rand.Text(), nil, policy.Doubtful) }
 
 // Observed counts a write that succeeded with no check, and calls stale, on
 // another goroutine, if another reader's write had come since its base.
 func (w *Write) Observed(stale func(coordstore.Conflict)) {
 	by := coordstore.Writer{Agent: w.plan.Agent, Session: w.plan.Session, At: time.Now().UTC()}
-	if w.base != nil {
-		next := *w.base
-		next.ID, next.Write, next.From = rand.Text(), w.digest, w.from
-		w.replace(&next)
-	}
+	w.move(rand.Text(), nil, policy.Spent)
 	w.store.ObserveWrite(w.at.Key, by, w.names(), func(prior coordstore.Version) {
 		if own := prior.Last.Agent == by.Agent && prior.Last.Session == by.Session; !own && w.overtakenBy(prior) {
 			stale(w.conflict(prior, nil))

@@ -3,6 +3,7 @@ package versions
 import (
 	"context"
 	"crypto/rand"
+	"sync"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -10,31 +11,33 @@ import (
 	"github.com/semel-proxy/semel/policy"
 )
 
-// versionPatience bounds the look-up of a version. No read waits for it.
-const versionPatience = time.Second
+// glancePatience bounds the look-up of a version. No read waits for it.
+const glancePatience = time.Second
 
 // Read is a caller's read of a document, from before it is sent.
 type Read struct {
 	visit
-	began   time.Time
-	version chan int64
+	began  time.Time
+	before *coordstore.Base // the reader's base at that time
+	glance func() coordstore.Glance
 }
 
 // Read begins a read, and returns nil if the call names no document. The table
 // of bases is kept within memory bytes.
-func (g *Guard) Read(ctx context.Context, plan *policy.Plan, memory int64) *Read {
+func (g *Guard) Read(plan *policy.Plan, memory int64) *Read {
 	v, err := g.visit(plan, memory)
 	if err != nil {
 		return nil
 	}
-	r := &Read{visit: v, began: time.Now(), version: make(chan int64, 1)}
-	go func() {
-		ctx, cancel := context.WithTimeout(ctx, versionPatience)
+	reader := v.reader // the base must not keep the whole call alive
+	glance := sync.OnceValue(func() coordstore.Glance {
+		ctx, cancel := context.WithTimeout(context.Background(), glancePatience)
 		defer cancel()
-		version, _ := g.store.VersionOf(ctx, v.at.Key) // reads flow while the store is away
-		r.version <- version
-	}()
-	return r
+		seen, _ := g.store.Glance(ctx, reader) // reads flow while the store is away
+		return seen
+	})
+	go glance()
+	return &Read{visit: v, began: time.Now(), before: g.bases.Get(reader), glance: glance}
 }
 
 // Saw takes the answer as the reader's base. Call it before the reply ends, or
@@ -43,8 +46,8 @@ func (r *Read) Saw(answer *adapters.Answer) {
 	reading := r.plan.Access.Reading()
 	if document, ok := reading.Document(answer); ok {
 		r.remember(policy.Base{Document: document}, reading)
-	} else if answer.Outcome == adapters.Succeeded {
-		r.Lost() // it has a part, or more than can be kept
+	} else if answer.Outcome == adapters.Succeeded || answer.Outcome == adapters.Pending {
+		r.Lost() // it has a part, more than can be kept, or a task to fetch it from
 	}
 }
 
@@ -64,10 +67,11 @@ func (r *Read) Lost() {
 
 func (r *Read) remember(given policy.Base, reading *policy.Reading) {
 	id := rand.Text()
-	base := &coordstore.Base{Base: given, Reading: reading, At: r.began, ID: id, Read: id}
-	select {
-	case base.Version = <-r.version:
-	default:
-	}
-	r.update(func(*coordstore.Base) *coordstore.Base { return base })
+	base := &coordstore.Base{Base: given, Reading: reading, At: r.began, Glance: r.glance, ID: id, Read: id}
+	r.update(func(latest *coordstore.Base) *coordstore.Base {
+		if latest != nil && latest.Write != "" && (r.before == nil || r.before.ID != latest.ID) {
+			return lowered(base, policy.Doubtful) // the reader's own write ended during the read
+		}
+		return base
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -20,8 +19,12 @@ const (
 	maxRounds  = 8
 	maxRereads = 3
 	minBackoff = 10 * time.Millisecond
-	// endWait is how long a reply is held for the end of its turn to commit.
-	endWait = time.Second
+	// rereadTimeout keeps a read that hangs from holding the document for all of
+	// the write's own timeout.
+	rereadTimeout = 30 * time.Second
+	// A reply is held this long for the store to confirm its turn, and to end it.
+	confirmWait = 2 * time.Second
+	endWait     = time.Second
 )
 
 // Send makes the ruling's change to a write and sends it, before the deadline.
@@ -46,17 +49,18 @@ func (g *Guard) Write(plan *policy.Plan, memory int64) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Write{visit: v, digest: plan.Access.Digest(g.store.FingerprintKey()), base: g.bases.Get(v.reader)}
+	return &Write{visit: v, base: g.bases.Get(v.reader)}, nil
+}
+
+// Identify returns what the ledger knows the write by. Call it once the whole
+// body is at hand, and before [Write.Do].
+func (w *Write) Identify() (policy.Identity, error) {
+	w.digest = w.plan.Access.Digest(w.store.FingerprintKey())
 	if w.base != nil {
 		if w.from = w.base.ID; w.base.Write == w.digest {
 			w.from = w.base.From // a retry, whose first try has moved the base
 		}
 	}
-	return w, nil
-}
-
-// Identify returns what the ledger knows the write by.
-func (w *Write) Identify() (policy.Identity, error) {
 	return w.plan.Access.Identify(w.store.FingerprintKey(), w.from)
 }
 
@@ -92,11 +96,26 @@ func (w *Write) Do(ctx context.Context, attempt *coordstore.Attempt, send Send) 
 		outcome = adapters.Failed
 		return nil, err
 	}
-	if outcome, merged = sent.Outcome, ruling.Merged; sent.Answer != nil && sent.Answer.Result.Status == http.StatusAccepted {
-		outcome = adapters.Pending
+	if outcome, merged = effectOf(sent), ruling.Merged; outcome != adapters.Failed {
+		w.moveBase(ctx, attempt, outcome, merged, sent.Answer)
 	}
-	w.moveBase(ctx, attempt.Record().ID, outcome, merged, sent.Answer)
 	return sent, nil
+}
+
+// effectOf says what a send means for the document, which is not always what it
+// means for the call.
+func effectOf(sent *upstream.Sent) adapters.Outcome {
+	if sent.Answer == nil {
+		return sent.Outcome
+	}
+	switch result := sent.Answer.Result; {
+	case result.Status == http.StatusAccepted:
+		return adapters.Pending
+	case sent.Outcome == adapters.Failed && result.Status < http.StatusMultipleChoices && result.Error == "" && len(result.Data) > 0:
+		return adapters.Succeeded // the reply may only be a document with "ok": false in it
+	default:
+		return sent.Outcome
+	}
 }
 
 // rounds checks and sends the write, and does so again if the upstream turns it
@@ -118,93 +137,7 @@ func (w *Write) rounds(ctx context.Context, turn *coordstore.Turn, send Send) (*
 		}
 	}
 	return nil, policy.Ruling{}, adapters.Refuse(adapters.InProgress,
-		"The write had no effect: this %s changed each time just before it arrived. Send it again later.", w.plan.Access.Resource)
-}
-
-// check reads the document again, and rules on the write.
-func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Ruling, error) {
-	access := w.plan.Access
-	var base *policy.Base
-	if w.base != nil {
-		base, w.reading = &w.base.Base, w.base.Reading
-	}
-	if !access.Checks(base) {
-		return policy.Ruling{}, nil
-	}
-	if w.reading = access.Rereading(w.reading); w.reading == nil {
-		w.Conflict = w.conflict(prior, nil)
-		return policy.Ruling{}, access.Unread(nil)
-	}
-	current, err := w.reread(ctx)
-	if err != nil {
-		return policy.Ruling{}, w.unchecked(err)
-	}
-
-	ruling := access.Reconcile(base, current, w.reading)
-	if w.Conflict = (coordstore.Conflict{}); ruling.Merged || ruling.Refusal != nil {
-		w.Conflict = w.conflict(prior, ruling.Changed)
-	}
-	if ruling.Refusal != nil {
-		w.lower(policy.Spent)
-		return ruling, ruling.Refusal
-	}
-	return ruling, nil
-}
-
-// reread tries again where the fault may pass.
-func (w *Write) reread(ctx context.Context) (policy.Document, error) {
-	for try := 1; ; try++ {
-		document, err := w.fetch(ctx, w.reading)
-		answer, answered := errors.AsType[unreadable](err)
-		lasting := answered && answer.Result.Status < http.StatusInternalServerError && answer.Result.Status != http.StatusTooManyRequests
-		if err == nil || lasting || try == maxRereads || !backOff(ctx, try+2) {
-			return document, err
-		}
-	}
-}
-
-// unchecked refuses a write whose document could not be read.
-func (w *Write) unchecked(cause error) *adapters.Refusal {
-	resource := w.plan.Access.Resource
-	answer, answered := errors.AsType[unreadable](cause)
-	if answered && answer.Partial {
-		return adapters.Refuse(adapters.TooLarge,
-			"The write was not sent: this %s is too large to check for other writers' changes. Tell the user.", resource)
-	}
-	refusal := adapters.Refuse(adapters.UpstreamUnreachable,
-		"The write was not sent: this %s could not be read to check for other writers' changes (%v). It is safe to try again.", resource, cause)
-	if answered && answer.Result.Status == http.StatusUnauthorized {
-		refusal.Status = http.StatusUnauthorized // on which a client renews its token
-	}
-	return refusal
-}
-
-func (w *Write) names() coordstore.Version {
-	return coordstore.Version{Resource: w.plan.Access.Resource, ID: w.at.ID, Host: w.at.Host}
-}
-
-func (w *Write) conflict(prior coordstore.Version, changed []string) coordstore.Conflict {
-	const named = 20
-	conflict := coordstore.Conflict{
-		Resource: w.plan.Access.Resource, ID: w.at.ID, Changed: strings.Join(changed[:min(len(changed), named)], ", "),
-	}
-	if w.overtakenBy(prior) {
-		conflict.OvertakenBy = prior.Last
-	}
-	return conflict
-}
-
-// overtakenBy reports whether a version is newer than the write's base. Clocks
-// decide only for a base that has no version.
-func (w *Write) overtakenBy(version coordstore.Version) bool {
-	switch {
-	case w.base == nil:
-		return false
-	case w.base.Version != 0:
-		return version.Revision > w.base.Version
-	default:
-		return version.Last.At.After(w.base.At) && version.Last.Call != w.base.ID
-	}
+		"The write had no effect: each time, the upstream said that this %s had just changed (status 412). Send it again later.", w.plan.Access.Resource)
 }
 
 // backOff sleeps for a random part of a time that doubles with each try, and
