@@ -45,7 +45,11 @@ conda_env() {
 			return 1
 		fi
 		rm -rf "$prefix"
-		micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
+		# Its quiet mode would hide why it failed, too.
+		if ! micromamba create -y -p "$prefix" --override-channels -c conda-forge "$@" >"$prefix.log" 2>&1; then
+			tail -n 30 "$prefix.log" >&2
+			return 1
+		fi
 		echo "$wanted" >"$prefix/.wanted"
 	fi
 	export PATH=$prefix/bin:$PATH

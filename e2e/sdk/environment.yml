@@ -7,3 +7,14 @@ dependencies:
   - mcp=1.28.1
   - mypy=1.20
   - ruff=0.16
+  # What Chroma's server and HTTP client import. The suite adds chromadb itself.
+  - bcrypt
+  - jsonschema
+  - numpy
+  - opentelemetry-exporter-otlp-proto-grpc
+  - opentelemetry-sdk
+  - overrides
+  - pybase64
+  - pydantic-settings
+  - tenacity
+  - typer
