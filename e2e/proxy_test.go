@@ -185,7 +185,13 @@ func TestASidecarSaysWhyItCannotStart(t *testing.T) {
 func TestTheDemo(t *testing.T) {
 	t.Parallel()
 	output := harness.New(t).Semel("demo")
-	if output.Code != 0 || !strings.Contains(output.Stdout, "with Semel:    the API counted  3 payments") {
-		t.Errorf("%+v", output)
+	for _, line := range []string{
+		"with Semel:    the API counted  3 payments",
+		`without Semel: the API has the summary "wants a refund", and reviewed is false`,
+		`with Semel:    the API has the summary "wants a refund", and reviewed is true`,
+	} {
+		if output.Code != 0 || !strings.Contains(output.Stdout, line) {
+			t.Fatalf("no %q in %+v", line, output)
+		}
 	}
 }

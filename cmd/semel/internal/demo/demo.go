@@ -25,6 +25,7 @@ type story struct {
 func stories() []story {
 	return []story{
 		payments(),
+		review(),
 		trip(),
 		leakingStore(),
 	}
