@@ -27,10 +27,12 @@ var updateSchema = flag.Bool("update-schema", false, "write "+schemaFile)
 // in a test, which keeps it out of the binary.
 type schemaMaker struct {
 	comments map[string]string // by "type.Field"
+	// Each struct, and each scalar with several forms, is described once, by name.
+	definitions jsonschema.Definitions
 }
 
 func newSchemaMaker(t *testing.T) schemaMaker {
-	m := schemaMaker{comments: map[string]string{}}
+	m := schemaMaker{comments: map[string]string{}, definitions: jsonschema.Definitions{}}
 	names, _ := filepath.Glob("*.go")
 	for _, name := range names {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ParseComments)
@@ -56,7 +58,9 @@ func (m schemaMaker) of(t reflect.Type, enum []any) *jsonschema.Schema {
 	if t.Kind() == reflect.Pointer {
 		return m.of(t.Elem(), enum)
 	}
-	if schema := scalarSchema(t); schema != nil {
+	if schema := scalarSchema(t); schema != nil && schema.AnyOf != nil {
+		return m.define(t.Name(), schema)
+	} else if schema != nil {
 		return schema
 	}
 	if _, pairs := reflect.New(t).Interface().(interface{ IsMapping() }); pairs {
@@ -71,15 +75,28 @@ func (m schemaMaker) of(t reflect.Type, enum []any) *jsonschema.Schema {
 		}
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "array", Items: item}, item}}
 	case kind == reflect.Struct:
-		schema := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
-		m.addFields(schema, t)
-		return schema
+		return m.define(t.Name(), m.object(t))
 	case enum != nil:
 		return &jsonschema.Schema{Enum: enum}
 	default:
 		types := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Float64: "number"}
 		return &jsonschema.Schema{Type: types[kind]}
 	}
+}
+
+// define returns a reference to a schema.
+func (m schemaMaker) define(name string, schema *jsonschema.Schema) *jsonschema.Schema {
+	if earlier := m.definitions[name]; name == "" || earlier != nil && !reflect.DeepEqual(earlier, schema) {
+		panic("the type " + name + " needs a name of its own")
+	}
+	m.definitions[name] = schema
+	return &jsonschema.Schema{Ref: "#/$defs/" + name}
+}
+
+func (m schemaMaker) object(t reflect.Type) *jsonschema.Schema {
+	schema := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
+	m.addFields(schema, t)
+	return schema
 }
 
 func (m schemaMaker) addFields(schema *jsonschema.Schema, t reflect.Type) {
@@ -140,8 +157,9 @@ func scalarSchema(t reflect.Type) *jsonschema.Schema {
 }
 
 func schemaText(t *testing.T) []byte {
-	schema := newSchemaMaker(t).of(reflect.TypeFor[config](), nil)
-	schema.Version, schema.Title = jsonschema.Version, "Semel policy"
+	m := newSchemaMaker(t)
+	schema := m.object(reflect.TypeFor[config]())
+	schema.Version, schema.Title, schema.Definitions = jsonschema.Version, "Semel policy", m.definitions
 	text, err := json.MarshalIndent(schema, "", "  ")
 	if err != nil {
 		t.Fatal(err)
@@ -186,6 +204,7 @@ func TestSchemaRefusesMistakes(t *testing.T) {
 	for _, text := range []string{
 		"windoe: 1m", "window: 10", "mode: watch", "limits: {parse: 8M}", "profiles: [{use: strype}]",
 		"routes: [{name: a}]", "routes: [{match: {}, ignore: [note]}]", "routes: [{match: {}, fields: {$.body.a: {fold: title}}}]",
+		"resources: [{name: a, read: {pth: /a}}]", "resources: {name: a, write: [{kind: upsert}]}", "resources: [{name: a, settles_in: 5}]",
 	} {
 		if check(text) == nil {
 			t.Errorf("%q is accepted", text)
