@@ -16,8 +16,9 @@ const syllableChance = 0.2
 type Likeness struct {
 	// Score runs from 0 to 1. It is 0 if the texts contradict each other.
 	Score float64
-	// Vague says that they name their days in different ways, such as "March 6"
-	// and "next Wednesday", which may or may not be the same.
+	// Vague says that they may or may not ask for the same: they name their days
+	// in different ways, such as "March 6" and "next Wednesday", or only one says
+	// "again", which may mean a retry or a second time.
 	Vague bool
 }
 
@@ -31,7 +32,7 @@ func Compare(a, b *Reading) Likeness {
 	if a.syllabic && b.syllabic {
 		score = max(0, (score-syllableChance)/(1-syllableChance))
 	}
-	return Likeness{Score: score, Vague: !maps.Equal(a.dates, b.dates) || !maps.Equal(a.days, b.days)}
+	return Likeness{Score: score, Vague: !maps.Equal(a.dates, b.dates) || !maps.Equal(a.days, b.days) || a.again != b.again}
 }
 
 // daysDiffer lets a named day in one text stand for a date in the other.

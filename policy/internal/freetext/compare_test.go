@@ -13,6 +13,10 @@ func TestRewordingsAreAlikeAndTheirNeighboursAreNot(t *testing.T) {
 		{"Move 9 seats from sales to support", "Move nine seats to support from sales", "Move 9 seats from support to sales"},
 		{"Ship 3 crates of 12 mugs", "Please ship three crates with twelve mugs", "Ship 12 crates of 3 mugs"},
 		{"Close INC-77 as fixed", "inc-77 is fixed, close it", "Close INC-78 as fixed"},
+		{"Void the invoice of acct_7fQx", "Void acct_7fQx's invoice", "Void the invoice of acct_7FqX"},
+		{"Drop the jobs with retries > 5", "Drop jobs with retries above 5", "Drop the jobs with retries < 5"},
+		{"지갑에 300엔 충전해줘", "지갑에 300엔을 충전해 주세요", "지갑에 300달러 충전해줘"},
+		{"이번 달 보고서 올려줘", "이번 달 보고서를 올려 주세요", "지난 달 보고서 올려줘"},
 		{"Mail the deck to lee@example.com", "Mail Lee@example.com the deck", "Mail the deck to leo@example.com"},
 		{"Purge /srv/cache on the host", "On the host, purge /srv/cache.", "Purge /srv/Cache on the host"},
 		{"Book the dentist on May 4 at 3pm", "Reserve the dentist for 3:00 p.m. on the 4th of May", "Book the dentist on May 4 at 3am"},
@@ -45,8 +49,8 @@ func TestRewordingsAreAlikeAndTheirNeighboursAreNot(t *testing.T) {
 	}
 }
 
-func TestDaysNamedInDifferentWaysAreVague(t *testing.T) {
-	for other, want := range map[string]bool{"Call Kim on 4 May": false, "Call Kim tomorrow": true} {
+func TestDaysNamedInDifferentWaysAndRepeatsAreVague(t *testing.T) {
+	for other, want := range map[string]bool{"Call Kim on 4 May": false, "Call Kim tomorrow": true, "Call Kim again on May 4": true} {
 		if got := Compare(Read("Call Kim on May 4th"), Read(other)); got.Score == 0 || got.Vague != want {
 			t.Errorf("%q: got %+v, want vague: %t", other, got, want)
 		}

@@ -98,7 +98,7 @@ func koreanStem(text string) string {
 		}
 	}
 	for range 4 {
-		if _, named := words.days[text]; named {
+		if words.days[text] != "" || words.units[text] != (choice{}) { // 달러 and 유로 have no ending
 			break
 		}
 		size := min(len(text)-syllable, 4*syllable)
@@ -118,7 +118,8 @@ func koreanStem(text string) string {
 func (r *reader) readHangul(tokens []token, i int) {
 	text := tokens[i].text
 	attached := tokens[i].joined && at(tokens, i-1).kind != pause
-	if attached && lexicon().koreanEndings[text] {
+	_, isUnit := lexicon().units[text] // 엔 is yen after a number, and elsewhere a particle
+	if attached && lexicon().koreanEndings[text] && (!isUnit || at(tokens, i-1).kind != number) {
 		r.readRole(at(tokens, i-1).text, text)
 		return
 	}

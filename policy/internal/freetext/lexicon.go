@@ -37,8 +37,13 @@ import | export
 켜 켜줘 | 끄 꺼 꺼줘
 오전 | 오후
 before | after
+> above greater 초과 이상 | < below fewer 미만 이하
+이번 | 다음 | 지난
 언제 | 어디 | 누구 | 왜
 staging | production prod`
+
+	// againWords ask for one more of what has been done.
+	againWords = "again another 또 다시"
 
 	monthTable = `january jan | february feb | march mar | april apr | may | june jun | july jul | august aug | september sep sept | october oct | november nov | december dec`
 

@@ -25,6 +25,7 @@ type Reading struct {
 
 	affirmed, negated set  // stems
 	negates           bool // there is a negation somewhere, whatever it applies to
+	again             bool // it may ask for a repeat
 }
 
 type reader struct {
@@ -43,6 +44,7 @@ func Read(text string) *Reading {
 	}}
 	tokens := tokenize(text)
 	for i, t := range tokens {
+		r.again = r.again || isAnyOf(t.text, againWords)
 		switch t.kind {
 		case word:
 			r.readWord(tokens, i)

@@ -91,7 +91,7 @@ func cutTokens(field string) (tokens []token, rest string) {
 		return spacedTokens(run), field[len(run):]
 	case strings.ContainsRune(".!?:;,。、", first):
 		return []token{{kind: pause, text: string(first)}}, field[size:]
-	case first == '%', unicode.In(first, unicode.Sc, unicode.So):
+	case first == '%', first == '<', first == '>', unicode.In(first, unicode.Sc, unicode.So):
 		return []token{{kind: word, text: string(first)}}, field[size:]
 	default:
 		return nil, field[size:]
@@ -110,7 +110,7 @@ func spacedTokens(run string) []token {
 	case strings.ContainsAny(run, `/\`) && lower != "and/or":
 		return []token{{kind: address, text: run}} // case matters in a path
 	case strings.ContainsAny(run, "0123456789@#_."):
-		return []token{{kind: address, text: lower}}
+		return []token{{kind: address, text: foldID(strings.TrimSuffix(run, "'s"))}}
 	}
 	var tokens []token
 	for part := range strings.FieldsFuncSeq(run, func(r rune) bool { return !isWordRune(r) && r != '\'' }) {
@@ -118,6 +118,16 @@ func spacedTokens(run string) []token {
 		tokens = append(tokens, token{kind: word, text: strings.ToLower(part), capital: unicode.IsUpper(first)})
 	}
 	return tokens
+}
+
+// foldID folds the case of an id that people type, such as INC-77. One with both
+// cases beyond its first letter was made by a machine, and there case counts.
+func foldID(id string) string {
+	_, first := utf8.DecodeRuneInString(id)
+	if rest := id[first:]; strings.ContainsFunc(rest, unicode.IsUpper) && strings.ContainsFunc(rest, unicode.IsLower) && !strings.ContainsAny(id, "@.") {
+		return id
+	}
+	return strings.ToLower(id)
 }
 
 // numericTokens reads 1,500, 14th, 3:00pm, 5k and 2026-03-02, or returns nil.
