@@ -63,6 +63,9 @@ func (p *Plan) wholeContent(view map[string]any) map[string]any {
 	putText(content, "virtual_host", virtualHost(call))
 	putText(content, "name", call.Name)
 	putText(content, "format", call.Format)
+	if trailers := p.trailers(); len(trailers) > 0 {
+		content["trailers"] = trailers
+	}
 	if call.Extra != nil {
 		content["extra"] = call.Extra
 	}
@@ -73,6 +76,19 @@ func (p *Plan) wholeContent(view map[string]any) map[string]any {
 		content["bytes"] = digestOf(call.Request)
 	}
 	return content
+}
+
+// trailers returns the fields after the body that are content.
+func (p *Plan) trailers() (fields map[string]any) {
+	for name, values := range p.Call.Request.Trailer {
+		if name = strings.ToLower(name); len(values) > 0 && !p.policy.builtin.notContent.has(name) {
+			if fields == nil {
+				fields = map[string]any{}
+			}
+			fields[name] = strings.Join(values, ", ")
+		}
+	}
+	return fields
 }
 
 func (b binding) blank(path string) string {

@@ -197,11 +197,20 @@ not_content:
   - via
   - forwarded
   - x-forwarded-for
-  - x-forwarded-host
   - x-forwarded-port
   - x-forwarded-proto
   - x-real-ip
-  - x-envoy-*
+  # Envoy's, but not x-envoy-original-*, which say where a call goes
+  - x-envoy-attempt-count
+  - x-envoy-decorator-operation
+  - x-envoy-downstream-*
+  - x-envoy-external-address
+  - x-envoy-force-trace
+  - x-envoy-internal
+  - x-envoy-max-retries
+  - x-envoy-peer-*
+  - x-envoy-retr*
+  - x-envoy-*timeout*
   # how the body is spelled
   - content-type
   - content-length
@@ -223,7 +232,9 @@ not_content:
   - dnt
   - origin
   - referer
-  - sec-*
+  - sec-ch-*
+  - sec-fetch-*
+  - sec-gpc
   - x-requested-with
   - x-stainless-*
   - x-goog-api-client

@@ -3,6 +3,7 @@ package policy_test
 import (
 	"bytes"
 	"compress/gzip"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -95,12 +96,14 @@ func TestFingerprintIsLossless(t *testing.T) {
 		call: pay(body),
 		apart: []sent{
 			pay(body, "Priority: urgent"), pay(body, "Accept-Version: 2"), pay(body, "Proxy-Target: eu"), pay(body, "Mcp-Tenant: acme"),
+			pay(body, "Sec-Token: a"), pay(body, "X-Forwarded-Host: shop.example"), pay(body, "X-Envoy-Original-Dst-Host: 10.0.0.7:80"),
 		},
 	}, {
 		name: "headers",
 		call: pay(body),
 		same: []sent{
 			pay(body, "User-Agent: curl/8", "Accept: */*", "Accept-Encoding: br", "Connection: close", "Expect: 100-continue"),
+			pay(body, "X-Envoy-Attempt-Count: 2", "X-Envoy-Expected-Rq-Timeout-Ms: 15000", "X-Envoy-Retry-On: 5xx", "Sec-Fetch-Mode: cors"),
 			pay(body, "Traceparent: 00-1-2-01", "X-Request-Id: 9", "X-Stainless-Retry-Count: 2", "Baggage: a=b", "X-Stripe-Client-User-Agent: {}"),
 		},
 		apart: []sent{pay(body, "Stripe-Account: acct_1"), pay(body, "Stripe-Account: acct_2"), pay(body, "If-Match: 1"), pay(body, "X-Unheard-Of: 1")},
@@ -110,6 +113,25 @@ func TestFingerprintIsLossless(t *testing.T) {
 		same:  []sent{rpcOverMCP("tools/call", `{"_meta":{"progressToken":3},"arguments":`+body+`,"name":"pay"}`, "Mcp-Session-Id: 4", "Mcp-Name: pay")},
 		apart: []sent{callTool("refund", body), callTool("pay", `{}`), callTool("pay", body).at("POST /other"), pay(body).at("POST /mcp")},
 	}})
+}
+
+func TestTrailersAreContent(t *testing.T) {
+	p := loadPolicy(t, "")
+	with := func(trailer http.Header) string {
+		request := pay(`{}`).request()
+		request.Trailer = trailer
+		identity, err := p.Plan(decodeRequest(request), policy.Caller{}).Identify(testSecret)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return identity.Fingerprint
+	}
+	if with(http.Header{"X-To": {"kim"}}) == with(http.Header{"X-To": {"lee"}}) {
+		t.Error("calls with different trailers are merged")
+	}
+	if with(http.Header{"Content-Digest": {"sha-256=:AA==:"}}) != with(nil) {
+		t.Error("a checksum keeps calls apart")
+	}
 }
 
 func TestScope(t *testing.T) {
