@@ -11,9 +11,13 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 )
 
-// freshFor is how long a claim is relied on without being read again. It is
-// well inside what is left of a lease that is being kept alive.
-const freshFor = 2 * time.Second
+const (
+	// freshFor is how long a claim is relied on without being read again. It is
+	// well inside what is left of a lease that is being kept alive.
+	freshFor = 2 * time.Second
+	// settleWait is how long a reply is held for a settle that does not commit.
+	settleWait = 3 * time.Second
+)
 
 // Attempt is the right to send one call.
 type Attempt struct {
@@ -48,10 +52,17 @@ func (a *Attempt) Confirm(ctx context.Context) error {
 	return nil
 }
 
-// Settle records how the attempt ended, trying for as long as the store is
-// open. The channel is closed once it is committed.
+// Settle records how the attempt ended. It returns within settleWait, and after
+// that goes on trying for as long as the store is open. The channel is closed
+// once there is nothing left to try.
 func (a *Attempt) Settle(settlement Settlement) <-chan struct{} {
 	done := make(chan struct{})
+	ctx, cancel := context.WithTimeout(a.store.life, settleWait)
+	defer cancel()
+	if a.try(ctx, settlement) == nil {
+		close(done)
+		return done
+	}
 	a.store.background.start(func() {
 		defer close(done)
 		a.settle(settlement)
@@ -61,14 +72,15 @@ func (a *Attempt) Settle(settlement Settlement) <-chan struct{} {
 
 func (a *Attempt) settle(settlement Settlement) {
 	s := a.store
-	c := s.settling(a.record.ID, settlement, func(r Record) (Record, error) { return settle(r, a.token, settlement) })
-	err := s.persist(func() error {
-		_, err := s.update(s.life, a.record, c)
-		return err
-	})
-	if err != nil {
+	if err := s.persist(func() error { return a.try(s.life, settlement) }); err != nil {
 		s.log.Error("a call's outcome could not be recorded", "call", a.record.ID, "outcome", settlement.Outcome, "error", err)
 	}
+}
+
+func (a *Attempt) try(ctx context.Context, settlement Settlement) error {
+	next := func(r Record) (Record, error) { return settle(r, a.token, settlement) }
+	_, err := a.store.update(ctx, a.record, a.store.settling(a.record.ID, settlement, next))
+	return err
 }
 
 // acquire commits a transaction that makes this process the owner of record.

@@ -48,8 +48,6 @@ type Intent struct {
 // intent's wait is over, or the store is lost during it. A call that would
 // execute in a task that is not open gets [ErrTaskClosed].
 func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
-	waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(intent.Wait))
-	defer cancel()
 	var joined *sighting
 	for {
 		verdict, err := s.claimNow(ctx, intent, joined)
@@ -59,7 +57,10 @@ func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
 		if intent.OnWait != nil {
 			intent.OnWait()
 		}
-		if joined = s.await(waiting, verdict.Record); joined == nil {
+		waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(intent.Wait))
+		joined = s.await(waiting, verdict.Record)
+		cancel()
+		if joined == nil {
 			return verdict, ctx.Err()
 		}
 	}

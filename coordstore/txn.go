@@ -34,8 +34,11 @@ type txn struct {
 // After an error it may have been committed, or may yet be. A failed compare
 // may likewise be the work of an earlier try.
 func (s *Store) commit(ctx context.Context, t txn) (*clientv3.TxnResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > patience {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
 	if err := s.check(ctx); err != nil {
 		return nil, err
 	}
@@ -121,7 +124,9 @@ func found(reply *clientv3.TxnResponse, n int) *mvccpb.KeyValue {
 }
 
 func putJSON(key string, value any) clientv3.Op {
-	return clientv3.OpPut(key, string(mustJSON(value)))
+	put := clientv3.OpPut(key, "")
+	put.WithValueBytes(mustJSON(value)) // as a string it would be copied twice
+	return put
 }
 
 // mustJSON encodes one of this package's own types, which cannot fail.

@@ -12,12 +12,8 @@ import (
 	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
-const (
-	// settleWait is how long a reply is held for a settle that does not commit.
-	settleWait = 3 * time.Second
-	// writeGrace is how long after the timeout a caller may still be written to.
-	writeGrace = 5 * time.Second
-)
+// writeGrace is how long after the timeout a caller may still be written to.
+const writeGrace = 5 * time.Second
 
 var errTimeout = errors.New("the route's timeout passed")
 
@@ -111,11 +107,10 @@ func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.
 		settlement.Reason = sent.Err.Error()
 	}
 
-	committed := attempt.Settle(settlement)
-	p.sending.Add(-1)
+	defer p.sending.Add(-1)
 	select {
-	case <-committed:
-	case <-time.After(settleWait):
+	case <-attempt.Settle(settlement):
+	default:
 		p.config.Log.Warn("a reply leaves before its outcome is recorded", "call", attempt.Record().ID)
 	}
 }

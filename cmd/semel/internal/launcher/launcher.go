@@ -82,6 +82,9 @@ func clientConfig(endpoints []string) clientv3.Config {
 		DialOptions: []grpc.DialOption{
 			// The proxy variables are for the agent's calls, and may name a sidecar.
 			grpc.WithNoProxy(),
+			// With windows that adapt, gRPC follows nearly every reply with a ping.
+			grpc.WithStaticStreamWindowSize(2 << 20),
+			grpc.WithStaticConnWindowSize(4 << 20),
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},
 				MinConnectTimeout: 5 * time.Second,
