@@ -65,6 +65,7 @@ type sidecar struct {
 	store    *coordstore.Store
 	policy   *policyfile.File
 	metrics  *telemetry.Metrics
+	tracer   *telemetry.Tracer // nil unless the environment asks for spans
 	log      *slog.Logger
 
 	flags      *sidecarFlags
@@ -79,7 +80,7 @@ type sidecar struct {
 
 // openSidecar wires a sidecar, which outlives ctx. The caller must close it.
 func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOptions) (*sidecar, error) {
-	s := &sidecar{flags: flags, options: options, log: flags.logger(), metrics: telemetry.NewMetrics()}
+	s := &sidecar{flags: flags, options: options, log: flags.logger(), metrics: telemetry.NewMetrics(version())}
 	slog.SetDefault(s.log) // for the adapters, which have no logger of their own
 	var err error
 	if s.policy = options.policy; s.policy == nil {
@@ -97,6 +98,11 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 	}
 	if s.store, s.closeStore, err = openStore(ctx); err != nil {
 		return nil, err
+	}
+	s.metrics.WatchStore(s.store)
+	// The variables may be meant for the agent alone, so they never stop a sidecar.
+	if s.tracer, err = telemetry.NewTracer(ctx, version(), s.chain.ProxyFunc(), s.log); err != nil {
+		s.log.Warn("no spans will be sent", "error", err)
 	}
 
 	s.adapters = newAdapters()
@@ -164,7 +170,8 @@ func (s *sidecar) loadChain(ctx context.Context) {
 }
 
 func (s *sidecar) reportCall(decision pipeline.Decision) {
-	s.metrics.Call(decision)
+	s.metrics.Call(&decision)
+	s.tracer.Call(&decision)
 	if s.options.onCall != nil {
 		s.options.onCall(decision)
 	}
@@ -205,6 +212,7 @@ func (s *sidecar) close(ctx context.Context) error {
 	err := errors.Join(s.stopWorker(ctx), s.pipeline.Drain(ctx))
 	s.stopChores()
 	s.closeStore()
+	s.tracer.Close()
 	if err != nil {
 		return errors.New("stopped before every call had settled; 'semel calls list' shows which are unknown")
 	}

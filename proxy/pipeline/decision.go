@@ -17,8 +17,10 @@ type Decision struct {
 	Effect   policy.Effect
 	Observed bool
 
-	// Mark is empty if the call only passed through.
+	// Mark is empty if the call only passed through, or was abandoned.
 	Mark adapters.Mark
+	// Abandoned says that the caller of a guarded call left before it was decided on.
+	Abandoned bool
 	// Call is the record that executed, or that answered.
 	Call string
 	// Code is set for a refusal, and Outcome for an execution.
@@ -30,7 +32,31 @@ type Decision struct {
 	// Upstream is the part of a guarded call's Duration that its send took.
 	Arrived            time.Time
 	Duration, Upstream time.Duration
+
+	call *adapters.Call
 }
+
+// Answer says in one word how the request was answered.
+func (d *Decision) Answer() string {
+	switch {
+	case d.Mark != "":
+		return string(d.Mark)
+	case d.Abandoned:
+		return "abandoned"
+	default:
+		return "passed"
+	}
+}
+
+// FailedOpen reports whether a guarded call was sent without the store, as
+// on_store_error allows.
+func (d *Decision) FailedOpen() bool {
+	return d.Mark == "" && d.Effect != policy.None && !d.Observed && !d.Abandoned
+}
+
+// TraceContext returns the W3C trace context that the request came with. It may
+// be called only while the decision is being reported.
+func (d *Decision) TraceContext() (parent, state string) { return d.call.TraceContext() }
 
 // report logs a decision in one line, and passes it on.
 func (p *Pipeline) report(x *exchange) {
@@ -42,6 +68,7 @@ func (p *Pipeline) report(x *exchange) {
 		Caller: x.plan.Caller, Effect: x.plan.Effect, Observed: x.plan.Observe,
 		Mark: x.mark, Call: x.record, Code: x.code, Outcome: x.outcome, Leaks: x.leaks,
 		Arrived: x.arrived, Duration: time.Since(x.arrived), Upstream: x.upstream,
+		Abandoned: x.mark == "" && x.plan.Effect != policy.None && x.caller.Aborted(), call: x.plan.Call,
 	}
 	if ctx, level := context.Background(), decision.level(); p.config.Log.Enabled(ctx, level) {
 		p.config.Log.LogAttrs(ctx, level, "call", decision.attributes(x.failure)...)
@@ -55,26 +82,30 @@ func (d *Decision) level() slog.Level {
 	switch {
 	case d.Outcome == adapters.Unknown || d.Code == adapters.StoreUnavailable:
 		return slog.LevelWarn
-	case d.Mark == "":
+	case d.Mark == "" && !d.Abandoned:
 		return slog.LevelDebug
 	default:
 		return slog.LevelInfo
 	}
 }
 
-func (d *Decision) attributes(failure error) []slog.Attr {
-	outcome := "passed"
-	if d.Mark != "" {
-		outcome = string(d.Mark)
-	}
-	attributes := make([]slog.Attr, 0, 12)
-	for _, field := range [][2]string{
-		{"outcome", outcome}, {"code", string(d.Code)}, {"status", string(d.Outcome)}, {"call", d.Call},
-		{"protocol", d.Protocol}, {"operation", d.Operation}, {"route", d.Route},
+// Field is one fact of a decision, under the name that logs and spans give it.
+type Field struct{ Name, Value string }
+
+// Fields returns the decision's facts. Those that do not apply are empty.
+func (d *Decision) Fields() [11]Field {
+	return [...]Field{
+		{"outcome", d.Answer()}, {"code", string(d.Code)}, {"status", string(d.Outcome)}, {"call", d.Call},
+		{"protocol", d.Protocol}, {"host", d.Host}, {"operation", d.Operation}, {"route", d.Route},
 		{"agent", d.Agent}, {"task", d.Task}, {"session", d.Session},
-	} {
-		if field[1] != "" {
-			attributes = append(attributes, slog.String(field[0], field[1]))
+	}
+}
+
+func (d *Decision) attributes(failure error) []slog.Attr {
+	attributes := make([]slog.Attr, 0, 13)
+	for _, field := range d.Fields() {
+		if field.Value != "" {
+			attributes = append(attributes, slog.String(field.Name, field.Value))
 		}
 	}
 	if failure != nil {

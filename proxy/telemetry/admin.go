@@ -26,6 +26,12 @@ func Admin(metrics *Metrics, ready func(context.Context) error) http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", metrics.Handler())
 	return mux
+}
+
+// Handler serves the metrics. It does not compress them: the compressor would
+// take more memory than all else that a scrape needs.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
 }

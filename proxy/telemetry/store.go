@@ -1,0 +1,84 @@
+package telemetry
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/semel-proxy/semel/coordstore"
+)
+
+const (
+	// probeKept bounds what scrapes cost etcd, however many scrapers there are.
+	probeKept = 10 * time.Second
+	// probeWithin leaves a scrape time to deliver the other metrics.
+	probeWithin = 2 * time.Second
+)
+
+var (
+	storeUp    = describe("store_up", "1 if the store answered a read.")
+	storeRead  = describe("store_read_seconds", "How long that read took.")
+	storeUsed  = describe("store_used_bytes", "The part of etcd's database that holds data or history.")
+	storeSize  = describe("store_size_bytes", "The size of etcd's database, which is what its quota limits.")
+	storeQuota = describe("store_quota_bytes", "etcd's quota.")
+	storeFull  = describe("store_full", "1 while etcd takes no writes for lack of space.")
+)
+
+func describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc(namespace+"_"+name, help, nil, nil)
+}
+
+// Store is what a scrape asks of a [coordstore.Store]. Neither reads the ledger.
+type Store interface {
+	Ping(context.Context) error
+	Room(context.Context) (coordstore.Room, error)
+}
+
+// WatchStore adds the store's health. It is asked only when the metrics are.
+func (m *Metrics) WatchStore(store Store) { m.registry.MustRegister(&storeProbe{store: store}) }
+
+type storeProbe struct {
+	store Store
+
+	mu     sync.Mutex
+	asked  time.Time
+	latest map[*prometheus.Desc]float64
+}
+
+func (p *storeProbe) Describe(to chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{storeUp, storeRead, storeUsed, storeSize, storeQuota, storeFull} {
+		to <- desc
+	}
+}
+
+func (p *storeProbe) Collect(to chan<- prometheus.Metric) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.asked) >= probeKept {
+		p.asked = time.Now()
+		p.latest = p.ask()
+	}
+	for desc, value := range p.latest {
+		to <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
+	}
+}
+
+// ask leaves out what it cannot learn, since a zero would look like good news.
+func (p *storeProbe) ask() map[*prometheus.Desc]float64 {
+	ctx, cancel := context.WithTimeout(context.Background(), probeWithin)
+	defer cancel()
+	began := time.Now()
+	if p.store.Ping(ctx) != nil {
+		return map[*prometheus.Desc]float64{storeUp: 0}
+	}
+	values := map[*prometheus.Desc]float64{storeUp: 1, storeRead: time.Since(began).Seconds()}
+	if room, err := p.store.Room(ctx); err == nil {
+		values[storeUsed], values[storeSize], values[storeQuota] = float64(room.InUse), float64(room.Size), float64(room.Quota)
+		if values[storeFull] = 0; room.Full {
+			values[storeFull] = 1
+		}
+	}
+	return values
+}
