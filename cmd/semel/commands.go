@@ -14,6 +14,7 @@ func commands() []*cobra.Command {
 		newSuggestCommand(),
 		newTasksCommand(),
 		newSessionsCommand(),
+		newCheckCommand(),
 		newStoreCommand(),
 		newSharedStoreCommand(),
 		newControlCommand(),
@@ -22,6 +23,7 @@ func commands() []*cobra.Command {
 		newPodCommand(),
 		newEnterNetnsCommand(),
 		newPairsCommand(),
+		newCompletionCommand(),
 		newVersionCommand(),
 	}
 }

@@ -42,6 +42,7 @@ func (f *commonFlags) withStore(command *cobra.Command, run func(context.Context
 		return err
 	}
 	defer closeStore()
+	defer showProgress(command, f.logger(), "reading the store", nil)()
 	return run(ctx, store)
 }
 

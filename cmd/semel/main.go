@@ -80,6 +80,7 @@ Every flag can also be set in the environment: --secret-file as SEMEL_SECRET_FIL
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(commands()...)
 	markUsageErrors(root)
+	addCompletions(root)
 	return root
 }
 

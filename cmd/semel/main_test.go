@@ -1,17 +1,33 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 )
 
-func TestEveryCommandHasAnExample(t *testing.T) {
+var (
+	// exampleLine finds a command in an example, up to where a shell would step in.
+	exampleLine = regexp.MustCompile(`(?m)^\s*semel ((?:"[^"]*"|'[^']*'|[^#|>\n])*)`)
+	shellWord   = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+)
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
 		if !command.Hidden && (command.Short == "" || !strings.Contains(command.Example, command.CommandPath())) {
 			t.Errorf("%s needs a summary and an example of itself", command.CommandPath())
+		}
+		for _, example := range exampleLine.FindAllStringSubmatch(strings.ReplaceAll(command.Example, "\\\n", ""), -1) {
+			named, args, err := newRootCommand().Find(shellWord.FindAllString(example[1], -1))
+			if err == nil && !named.DisableFlagParsing {
+				err = named.ParseFlags(args)
+			}
+			if err != nil {
+				t.Errorf("the example %q: %v", example[0], err)
+			}
 		}
 		for _, child := range command.Commands() {
 			visit(child)
@@ -37,6 +53,8 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"store --log-level loud", exitUsage, "use one of: debug, info, warn, error"},
 		{"store --listen 2379", exitUsage, "is not HOST:PORT"},
 		{"store --quota 8", exitUsage, "such as 8GiB"},
+		{"check policy.yaml", exitUsage, "after --policy"},
+		{"completion csh", exitUsage, `invalid argument "csh"`},
 		{"store snapshot", exitUsage, "missing the file"},
 		{"store snapshot f --etcd-user root", exitUsage, "need --etcd"},
 		{"store snapshot f --etcd 127.0.0.1:0 --etcd-user root", exitUsage, "needs a password"},

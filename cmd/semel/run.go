@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -45,16 +46,22 @@ that one of them has made is not made again by another.`,
   semel run --capture netns -- node agent.js`,
 		Args: needsCommand,
 	}
-	f := &runFlags{sidecarFlags: addSidecarFlags(command), capture: choice{value: captureEnv, accepted: []string{captureEnv, captureNetns}}}
-	command.Flags().Var(&f.capture, "capture", "the `WAY` to capture: env sets proxy variables; netns, on Linux, also reaches clients that ignore them")
+	f := addRunFlags(command)
 	f.ending = addTaskFlags(command)
-	f.quietByDefault(command)
 	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 	command.Flags().SetInterspersed(false) // what follows the command's name is its own
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return f.run(command.Context(), args, command.ErrOrStderr())
 	}
 	return command
+}
+
+// addRunFlags adds the flags of every command that launches an agent.
+func addRunFlags(command *cobra.Command) *runFlags {
+	f := &runFlags{sidecarFlags: addSidecarFlags(command), ending: &taskFlags{}, capture: choice{value: captureEnv, accepted: []string{captureEnv, captureNetns}}}
+	command.Flags().Var(&f.capture, "capture", "the `WAY` to capture: env sets proxy variables; netns, on Linux, also reaches clients that ignore them")
+	f.quietByDefault(command)
+	return f
 }
 
 func needsCommand(_ *cobra.Command, args []string) error {
@@ -71,19 +78,37 @@ func (f *logFlags) quietByDefault(command *cobra.Command) {
 }
 
 func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) error {
-	if err := errors.Join(checkNotCaptured(), f.ending.check(f.task)); err != nil {
+	var seen summary.Summary
+	ended, err := f.launch(ctx, args, &seen, os.Stdout, stderr)
+	if err != nil {
 		return err
+	}
+	if ended.started && !f.quiet {
+		seen.Write(stderr)
+	}
+	return exitCode(ended.code)
+}
+
+// agentEnd is how an agent ended, with the code that a shell would give.
+type agentEnd struct {
+	started bool
+	code    int
+}
+
+// launch runs an agent behind a sidecar. An error means that there was no sidecar.
+func (f *runFlags) launch(ctx context.Context, args []string, seen *summary.Summary, stdout *os.File, stderr io.Writer) (agentEnd, error) {
+	if err := errors.Join(checkNotCaptured(), f.ending.check(f.task)); err != nil {
+		return agentEnd{}, err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return err
+		return agentEnd{}, err
 	}
 	defer listener.Close()
 
-	var seen summary.Summary
 	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{onCall: seen.Call, onBypass: seen.Bypass})
 	if err != nil {
-		return err
+		return agentEnd{}, err
 	}
 	proxy := listener
 	// The user's own proxy must still be replaced: a redirected connection to it could not be looked into.
@@ -95,8 +120,9 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 		err = f.ending.begin(ctx, s)
 	}
 	if err != nil {
-		return errors.Join(err, s.close(ctx))
+		return agentEnd{}, errors.Join(err, s.close(ctx))
 	}
+	agent.Stdout = stdout
 	go func() {
 		if err := server.Serve(listener); err != nil {
 			s.log.Error("the sidecar stopped listening", "error", err)
@@ -111,10 +137,7 @@ func (f *runFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 	if err := errors.Join(startErr, s.seeOff(ctx, server, stderr)); err != nil {
 		fmt.Fprintf(stderr, "semel: %v\n", err)
 	}
-	if startErr == nil && !f.quiet {
-		seen.Write(stderr)
-	}
-	return exitCode(code)
+	return agentEnd{started: startErr == nil, code: code}, nil
 }
 
 // prepareAgent returns the agent's command, and the server for its calls. With

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -156,7 +157,9 @@ folder's. The secret is not in it, and without that secret it is of no use.`,
 			if err := connection.Check(ctx, patience); err != nil {
 				return err
 			}
-			size, err := embedded.Snapshot(ctx, connection.Client, args[0])
+			var saved atomic.Int64
+			defer showProgress(command, flags.logger(), "saving", func() []any { return []any{"saved", humanize.IBytes(uint64(saved.Load()))} })()
+			size, err := embedded.Snapshot(ctx, connection.Client, args[0], &saved)
 			if err != nil {
 				return fmt.Errorf("no snapshot was saved: %w", err)
 			}
@@ -195,6 +198,7 @@ duplicates will execute.`,
 		if err != nil {
 			return err
 		}
+		defer showProgress(command, config.Log, "restoring", nil)()
 		if err := embedded.Restore(config, args[0]); err != nil {
 			return fmt.Errorf("nothing was restored: %w", err)
 		}

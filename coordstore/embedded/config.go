@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/embed"
+	"google.golang.org/grpc"
 )
 
 // Config describes one member. Only Dir is needed.
@@ -91,6 +92,7 @@ func (c Config) etcd() (*embed.Config, error) {
 	etcd.BootstrapDefragThresholdMegabytes = 100
 	// The JSON gateway would let a web page write to a store on loopback.
 	etcd.EnableGRPCGateway = false
+	etcd.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(tellTime)}
 	if c.Admin != "" {
 		etcd.ListenMetricsUrls = []url.URL{{Scheme: "http", Host: everyInterface(c.Admin)}}
 	}

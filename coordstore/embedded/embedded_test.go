@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -78,7 +79,7 @@ func TestRestore(t *testing.T) {
 	server, client := start(t, original)
 	put(t, client, "saved")
 	file := filepath.Join(t.TempDir(), "snapshot")
-	if _, err := embedded.Snapshot(t.Context(), client, file); err != nil {
+	if _, err := embedded.Snapshot(t.Context(), client, file, new(atomic.Int64)); err != nil {
 		t.Fatal(err)
 	}
 	lastSeen := put(t, client, "lost")

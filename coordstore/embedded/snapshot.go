@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -22,7 +23,8 @@ const memberFolder = "member"
 
 // Snapshot saves a consistent copy of a running etcd, in etcdctl's format, and
 // returns its size. An older file at the path stays until the new one is whole.
-func Snapshot(ctx context.Context, client *clientv3.Client, path string) (int64, error) {
+// Saved counts the bytes as they come.
+func Snapshot(ctx context.Context, client *clientv3.Client, path string, saved *atomic.Int64) (int64, error) {
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".part-*")
 	if err != nil {
 		return 0, err
@@ -35,7 +37,7 @@ func Snapshot(ctx context.Context, client *clientv3.Client, path string) (int64,
 		return 0, err
 	}
 	defer response.Snapshot.Close()
-	size, err := io.Copy(draft, response.Snapshot)
+	size, err := io.Copy(io.MultiWriter(draft, tally{saved}), response.Snapshot)
 	if err != nil {
 		return 0, err
 	}
@@ -43,6 +45,13 @@ func Snapshot(ctx context.Context, client *clientv3.Client, path string) (int64,
 		return 0, err
 	}
 	return size, os.Rename(draft.Name(), path)
+}
+
+type tally struct{ bytes *atomic.Int64 }
+
+func (t tally) Write(p []byte) (int, error) {
+	t.bytes.Add(int64(len(p)))
+	return len(p), nil
 }
 
 // checkSnapshot compares a snapshot with the SHA-256 that it ends in.

@@ -1,0 +1,25 @@
+package launcher
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+)
+
+func TestSkewIsReadFromAnotherEtcdsDate(t *testing.T) {
+	member := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
+	}))
+	defer member.Close()
+	cluster := Cluster{Endpoints: []string{member.URL}}
+	connection, err := Dial(cluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer connection.Close()
+	skew, err := cluster.Skew(t.Context(), connection)
+	if err != nil || (skew.Ahead+time.Hour).Abs() > skew.Doubt {
+		t.Errorf("against a clock that is an hour ahead: %+v, %v", skew, err)
+	}
+}
