@@ -17,7 +17,7 @@ archives:
       - goos: windows
         formats: [zip]
     files:
-      - src: README.md
+      - src: README*
         info: &committed
           mtime: "{{ .CommitDate }}"
       - src: docs/*.md

@@ -90,7 +90,7 @@ func (p *Pipeline) Compensate(ctx context.Context, current *policy.Policy, work 
 
 func (p *Pipeline) attemptCompensation(ctx context.Context, x *exchange, attempt *coordstore.Attempt) Try {
 	sent := p.execute(ctx, x, attempt)
-	try := Try{Status: coordstore.Status(sent.Outcome), Call: attempt.Record().ID, Reason: fmt.Sprint(sent.Err)}
+	try := Try{Status: coordstore.Status(sent.Outcome), Call: attempt.Record().ID, Reason: withoutReply(sent.Err)}
 	if answer := sent.Answer; answer != nil {
 		try.Reason = fmt.Sprint("the upstream answered with status ", answer.Result.Status)
 		if answer.Result.Status == http.StatusOK {

@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"regexp"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -109,9 +111,17 @@ func (d *Decision) attributes(failure error) []slog.Attr {
 		}
 	}
 	if failure != nil {
-		attributes = append(attributes, slog.String("error", failure.Error()))
+		attributes = append(attributes, slog.String("error", withoutReply(failure)))
 	}
 	return append(attributes, slog.Duration("took", d.Duration))
+}
+
+// quotedReply finds where net/http quotes a reply that it cannot parse.
+var quotedReply = regexp.MustCompile(`(?s)(malformed (?:HTTP|MIME)(?: [a-z]+)+).*`)
+
+// withoutReply words a failure for the log or the record, which are in the clear.
+func withoutReply(failure error) string {
+	return quotedReply.ReplaceAllString(fmt.Sprint(failure), "$1")
 }
 
 // event describes the exchange for the ledger's journal.

@@ -104,7 +104,7 @@ func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.
 	if refusal, ok := errors.AsType[*adapters.Refusal](sent.Err); ok {
 		settlement.Reason = "refused: " + string(refusal.Code)
 	} else if sent.Err != nil {
-		settlement.Reason = sent.Err.Error()
+		settlement.Reason = withoutReply(sent.Err)
 	}
 
 	defer p.sending.Add(-1)
