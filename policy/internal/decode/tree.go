@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -75,10 +74,13 @@ func parse(name string, source []byte) (*node, error) {
 	if err != nil {
 		return nil, start.wrap(err)
 	}
+	if err := checkEncoding(name, source); err != nil {
+		return nil, err
+	}
 	b := builder{file: name, anchors: map[string]*node{}}
 	file, err := parser.ParseBytes(bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, b.position(syntax.GetToken()).Errorf("not valid YAML: %s%s", syntax.GetMessage(), invisibleCause(source))
+		return nil, b.position(syntax.GetToken()).Errorf("not valid YAML: %s%s", syntax.GetMessage(), likelyCause(source, syntax.GetMessage()))
 	} else if err != nil {
 		return nil, start.wrap(err)
 	}
@@ -95,16 +97,6 @@ func parse(name string, source []byte) (*node, error) {
 		}
 	}
 	return root, nil
-}
-
-// invisibleCause names the fault that text pasted from a web page often has, and
-// that nobody can see.
-func invisibleCause(source []byte) string {
-	before, _, found := bytes.Cut(source, []byte("\u00a0"))
-	if !found {
-		return ""
-	}
-	return fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", bytes.Count(before, []byte("\n"))+1)
 }
 
 type builder struct {
@@ -147,6 +139,7 @@ func (b builder) build(source ast.Node) (*node, error) {
 		if isNumber(source.GetToken()) {
 			n.kind = number
 		}
+		return n, checkPasted(source.GetToken(), n.at)
 	default:
 		return nil, n.at.Errorf("YAML's %s syntax is not supported; put the value in quotes", source.Type().YAMLName())
 	}
@@ -156,8 +149,11 @@ func (b builder) build(source ast.Node) (*node, error) {
 // isNumber goes by the text, since the parser calls a number that is too long
 // for 64 bits a string.
 func isNumber(t *token.Token) bool {
-	quoted := t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType
-	return !quoted && strings.IndexAny(t.Value, "-0123456789") == 0 && json.Valid([]byte(t.Value))
+	return !isQuoted(t) && strings.IndexAny(t.Value, "-0123456789") == 0 && json.Valid([]byte(t.Value))
+}
+
+func isQuoted(t *token.Token) bool {
+	return t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType
 }
 
 func (b builder) buildList(n *node, source *ast.SequenceNode) error {
