@@ -176,7 +176,9 @@ func TestFreeText(t *testing.T) {
 			})
 		}
 		racers.Wait()
-		up.WantCount(1)
+		if sent := up.Count(); sent != 1 {
+			t.Errorf("%d were sent", sent)
+		}
 	})
 
 	t.Run("observe records a hold and makes none", func(t *testing.T) {

@@ -39,7 +39,7 @@ Given the IDs of two calls in the ledger, print what kept them apart.`,
 		Args: cobra.ArbitraryArgs,
 	}
 	flags, request := addCommonFlags(command), curl.Add(command.Flags())
-	jsonFlags := command.Flags().Count("json", "print JSON; or, before a JSON body or @FILE, send that as curl does")
+	jsonFlags := command.Flags().Count("json", "print JSON; or, before a JSON `[BODY]` or @FILE, send that as curl does")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		reader, err := flags.insight()
 		if err != nil {

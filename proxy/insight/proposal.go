@@ -80,7 +80,9 @@ func generalPath(path string) string {
 	segments, ids := strings.Split(path, "/"), 0
 	for i, segment := range segments {
 		version := len(segment) > 1 && segment[0] == 'v' && unicode.IsDigit(rune(segment[1]))
-		if segment == "*" || !version && strings.ContainsAny(segment, "0123456789") && !strings.ContainsAny(segment, ":%") {
+		// A placeholder for a name such as oauth2 would spread a rule over other operations.
+		name := len(segment) > 2 && strings.Trim(segment[:len(segment)-1], "abcdefghijklmnopqrstuvwxyz") == ""
+		if segment == "*" || !version && !name && strings.ContainsAny(segment, "0123456789") && !strings.ContainsAny(segment, ":%") {
 			if ids++; ids == 1 {
 				segments[i] = "{id}"
 			} else {
