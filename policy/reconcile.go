@@ -95,7 +95,7 @@ func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Rulin
 
 	refusal := a.stale(cause, &current).With("changed", listed(ruling.Changed))
 	if len(conflicts) > 0 {
-		refusal.With("conflicts", listed(conflicts))
+		refusal = refusal.With("conflicts", listed(conflicts))
 	}
 	return Ruling{Refusal: refusal, Changed: ruling.Changed}
 }
@@ -171,11 +171,11 @@ func (a *Access) stale(cause string, current *Document) *adapters.Refusal {
 	case current == nil || int64(len(current.Body)) > a.plan.policy.Limits().Result:
 	case a.plan.memory != nil: // it has not been screened for other sessions' records
 	case !current.Exists:
-		refusal.With("current", nil)
+		refusal = refusal.With("current", nil)
 	case current.JSON:
-		refusal.With("current", json.RawMessage(current.Body))
+		refusal = refusal.With("current", json.RawMessage(current.Body))
 	case utf8.Valid(current.Body):
-		refusal.With("current", string(current.Body))
+		refusal = refusal.With("current", string(current.Body))
 	}
 	return refusal
 }

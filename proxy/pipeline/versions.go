@@ -96,7 +96,7 @@ func (p *Pipeline) sendInTurn(ctx context.Context, x *exchange, attempt *coordst
 		return p.send(ctx, x, &record), nil
 	})
 	if refusal, ok := errors.AsType[*adapters.Refusal](err); ok {
-		refusal.About(record.ID)
+		err = refusal.About(record.ID)
 	}
 	if err != nil {
 		return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
