@@ -154,20 +154,20 @@ func TestHistoriesUnderKillsAndRestartsOfEtcd(t *testing.T) {
 	start := func(i int) { sidecars[i].Store(site.Sidecar("--agent", fmt.Sprint("pod-", i))) }
 	start(0)
 	start(1)
-	strict, merging := newHistory(site, "/strict/"), newHistory(site, "/merging/")
-	both := []*history{strict, merging}
-	stop := traffic(t, func(i int) *http.Client { return sidecars[i%2].Load().Client() }, both...)
 
-	// Each fault strikes while the API has a write in hand, which it then carries out.
-	during := func(fault func()) {
-		awaitWrites(t, 10, both...)
-		gate := harness.NewGate(t)
-		<-both[random.IntN(2)].api.holdUp(http.MethodPut, gate)
-		fault()
-		gate.Open()
-	}
-	rounds := size(1, 10)
-	for round := range rounds {
+	for round := range size(1, 9) {
+		strict, merging := newHistory(site, "/strict/"), newHistory(site, "/merging/")
+		both := []*history{strict, merging}
+		stop := traffic(t, func(i int) *http.Client { return sidecars[i%2].Load().Client() }, both...)
+		// Each fault strikes while the API has a write in hand, which it then carries out.
+		during := func(fault func()) {
+			awaitWrites(t, 10, both...)
+			gate := harness.NewGate(t)
+			<-both[random.IntN(2)].api.holdUp(http.MethodPut, gate)
+			fault()
+			gate.Open()
+		}
+
 		during(store.Kill)
 		store.Restart()
 		victims := [][]int{{0, 1}, {0}, {1}}[round%3]
@@ -179,15 +179,14 @@ func TestHistoriesUnderKillsAndRestartsOfEtcd(t *testing.T) {
 		for _, i := range victims {
 			start(i)
 		}
-	}
-	awaitWrites(t, 10, both...)
-	stop()
+		awaitWrites(t, 10, both...)
+		stop()
 
-	for _, h := range both {
-		t.Logf("%s: %d rounds of faults; %d writes accepted, %d refused, %d in doubt; %d reached the API",
-			h.url, rounds, h.accepted, h.refused, len(h.doubtful), len(h.api.writes()))
-		if result := h.check(h == merging); result != porcupine.Ok {
-			t.Errorf("seed %d: the history of %s is %s, and ends in %s", *seed, h.url, result, h.api.document())
+		for _, h := range both {
+			t.Logf("%s: %d writes accepted, %d refused, %d in doubt; %d reached the API", h.url, h.accepted, h.refused, len(h.doubtful), len(h.api.writes()))
+			if result := h.check(h == merging); result != porcupine.Ok {
+				t.Errorf("seed %d, round %d: the history of %s is %s, and ends in %s", *seed, round, h.url, result, h.api.document())
+			}
 		}
 	}
 }

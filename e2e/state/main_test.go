@@ -4,7 +4,7 @@
 // The tests of load and of histories are short by default. This gives the
 // figures in docs/shared-state.md:
 //
-//	go test -v ./e2e/state -parallel 1 -run 'Increments|Alone|Histories' -full
+//	go test -v ./e2e/state -timeout 30m -run 'Increments|Alone|Histories' -full
 //	go test ./e2e/state -run '^$' -bench Mutex -benchtime 1x -full
 package state_test
 

@@ -207,9 +207,11 @@ func TestRetriesAndRepeats(t *testing.T) {
 			api.set(`{}`) // it keeps the content elsewhere
 		})
 		padding := strings.Repeat("x", 8<<10)
-		ann.put(padding+"a").Want(t, ok, "executed")
-		ann.put(padding+"b").Want(t, ok, "executed")
-		api.want(t, `{}`, 2)
+		for _, end := range []string{"a", "b", "a"} {
+			ann.put(padding+end).Want(t, ok, "executed")
+		}
+		ann.put(padding+"a").Want(t, ok, "replayed")
+		api.want(t, `{}`, 3)
 	})
 
 	t.Run("a document too large to check is not overwritten", func(t *testing.T) {
