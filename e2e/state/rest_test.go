@@ -210,7 +210,7 @@ func TestRetriesAndRepeats(t *testing.T) {
 		for _, end := range []string{"a", "b", "a"} {
 			ann.put(padding+end).Want(t, ok, "executed")
 		}
-		ann.put(padding+"a").Want(t, ok, "replayed")
+		ann.put(padding+"a").Want(t, http.StatusConflict, "already_done") // a retry, whose reply was too large to keep
 		api.want(t, `{}`, 3)
 	})
 
