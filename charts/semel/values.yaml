@@ -106,3 +106,9 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts in files/alerts.yaml, as a PrometheusRule.
+prometheusRule:
+  enabled: false
+  labels: {}
+  without: []  # the names of alerts to leave out
