@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -21,14 +20,17 @@ func newControlCommand() *cobra.Command {
 		Short: "Serve a fleet: the console, the Kubernetes injector and Envoy's xDS",
 		Long: `Serve what a fleet of sidecars shares. No agent's call passes through this
 process, and running sidecars carry on without it. Like them, it compensates
-aborted tasks.`,
+aborted tasks.
+
+The console and its API need a token. With no --token-file, one is made for this
+run, and a link that signs in is printed.`,
 		Example: `  semel control
+  semel control --policy policy.yaml --token-file token --listen 0.0.0.0:7360
   semel control --policy policy.yaml --xds 127.0.0.1:18000`,
 	}
 	c := &control{flags: addCommonFlags(command)}
-	listen := command.Flags().String("listen", "127.0.0.1:7360", "the `ADDR` of the console and its API")
 	linger := command.Flags().Duration("linger", 0, "the `DURATION` for which to go on serving after a signal, while a load balancer catches up")
-	xds, webhook := addXDSFlags(command), addWebhookFlags(command)
+	web, xds, webhook := addConsoleFlags(command), addXDSFlags(command), addWebhookFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		signalled, stop := untilSignal(command.Context())
@@ -46,7 +48,7 @@ aborted tasks.`,
 		}
 		defer func() { err = errors.Join(err, c.closeWorker()) }()
 		c.group, ctx = errgroup.WithContext(ctx)
-		if err := errors.Join(c.startConsole(ctx, *listen), c.startXDS(ctx, xds), c.startInjector(ctx, webhook)); err != nil {
+		if err := errors.Join(c.startConsole(ctx, web, command.OutOrStdout()), c.startXDS(ctx, xds), c.startInjector(ctx, webhook)); err != nil {
 			cancel()
 			return errors.Join(err, c.group.Wait())
 		}
@@ -126,15 +128,4 @@ func (c *control) serve(ctx context.Context, listener net.Listener, handler http
 		_ = server.Shutdown(grace) // Close ends what is left
 		return server.Close()
 	})
-}
-
-func (c *control) startConsole(ctx context.Context, address string) error {
-	listener, err := c.listen("listen", address)
-	if err != nil {
-		return err
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	c.serve(ctx, listener, mux)
-	return nil
 }

@@ -1,0 +1,123 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Query chooses rows. The zero value chooses all.
+type Query struct {
+	// Equal are values that a row must have. Empty ones ask nothing.
+	Equal [Width]string
+	// Terms must each be found in the row.
+	Terms []Term
+	// Since is the earliest time, and Until the first that is too late. Zero is no bound.
+	Since, Until int64
+	// Keep, if set, has the last word.
+	Keep func(Row) bool
+}
+
+// Term is text to find in any of some fields, whatever its letter case.
+type Term struct {
+	Text string
+	In   []Field
+}
+
+// Place is a row's place in a listing, which runs from the newest to the
+// oldest. It keeps its meaning when rows come and go.
+type Place struct {
+	At  int64
+	Key string
+}
+
+// Compare is negative if p is listed before the other.
+func (p Place) Compare(other Place) int {
+	if p.At != other.At {
+		return cmp.Compare(other.At, p.At)
+	}
+	return strings.Compare(other.Key, p.Key)
+}
+
+// Each visits the rows that match, in the order of their keys.
+func (t *Table) Each(query Query, visit func(Row)) {
+	for b := range t.blocks() {
+		query.scan(b, visit)
+	}
+}
+
+// Newest returns the first rows that match after a place, or from the start if
+// that is zero. The limit must be positive.
+func (t *Table) Newest(query Query, after Place, limit int) []Place {
+	var best []Place
+	full := false // then nothing that comes after best[limit-1] can be among them
+	trim := func() {
+		slices.SortFunc(best, Place.Compare)
+		best, full = best[:min(len(best), limit)], len(best) >= limit
+	}
+	for _, b := range slices.SortedFunc(t.blocks(), func(a, b *block) int { return cmp.Compare(b.newest, a.newest) }) {
+		if full && b.newest < best[limit-1].At {
+			break
+		}
+		if after.Key != "" && b.oldest > after.At {
+			continue
+		}
+		query.scan(b, func(row Row) {
+			place := Place{row.At(), row.Get(Key)}
+			if (after.Key == "" || after.Compare(place) < 0) && (!full || place.Compare(best[limit-1]) < 0) {
+				best = append(best, place)
+			}
+		})
+		if len(best) >= 2*limit || !full && len(best) >= limit {
+			trim()
+		}
+	}
+	trim()
+	return best
+}
+
+func (q *Query) during(earliest, latest int64) bool {
+	return (q.Since == 0 || latest >= q.Since) && (q.Until == 0 || earliest < q.Until)
+}
+
+func (q *Query) scan(b *block, visit func(Row)) {
+	if !q.during(b.oldest, b.newest) {
+		return
+	}
+	asked := make([]Field, 0, Width)
+	for field, value := range q.Equal {
+		if value != "" {
+			asked = append(asked, Field(field))
+		}
+	}
+	hits := make([][]bool, len(q.Terms))
+	for i, term := range q.Terms {
+		if hits[i] = b.containing(strings.ToLower(term.Text)); hits[i] == nil {
+			return
+		}
+	}
+	for i := range b.rows {
+		row := Row{b, &b.rows[i]}
+		if q.during(row.At(), row.At()) && q.equals(row, asked) && q.finds(row, hits) && (q.Keep == nil || q.Keep(row)) {
+			visit(row)
+		}
+	}
+}
+
+func (q *Query) equals(row Row, fields []Field) bool {
+	for _, field := range fields {
+		if row.Get(field) != q.Equal[field] {
+			return false
+		}
+	}
+	return true
+}
+
+func (q *Query) finds(row Row, hits [][]bool) bool {
+	for i, term := range q.Terms {
+		if !slices.ContainsFunc(term.In, func(field Field) bool { return hits[i][row.row.words[field]] }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,54 @@
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { plural, time } from "../format.js";
+import { filterBar, isFiltered, paged } from "../listing.js";
+import { badge, empty, heading, linked, taskLink } from "../parts.js";
+
+/** @type {import("../parts.js").Column<api.Task>[]} */
+const columns = [
+  ["Opened", (t) => time(t.created_at), "fit"],
+  ["Task", (t) => taskLink(t.global_task_id)],
+  ["Status", (t) => badge(t.status), "fit"],
+  [
+    "Detail",
+    (t) =>
+      h(
+        "span",
+        "reason",
+        t.reason ? linked(t.reason) : t.uncompensated ? `${plural(t.uncompensated, "effect")} could not be undone` : "",
+      ),
+    "wide",
+  ],
+  ["Deadline", (t) => time(t.deadline), "fit"],
+  ["Ended", (t) => time(t.ended_at), "fit"],
+];
+
+/**
+ * @param {Record<string, string>} filters
+ * @returns {View}
+ */
+export function tasksPage(filters) {
+  const nothing = () =>
+    isFiltered(filters)
+      ? empty("search", "No task matches", "Try fewer filters.")
+      : empty(
+          "tasks",
+          "No tasks yet",
+          "Calls join a task by ",
+          h("code", {}, "--task"),
+          ", a ",
+          h("code", {}, "Semel-Task"),
+          " header, or a route's selector.",
+        );
+  return {
+    title: "Tasks",
+    head: [
+      heading("Tasks", "Calls that stand together, or are compensated together."),
+      filterBar("tasks", filters, {
+        states: ["status", "open", "completed", "aborting", "aborted", "stuck"],
+        boxes: [["q", "Task ID"]],
+      }),
+    ],
+    load: async () => [paged("tasks", filters, await get("tasks", filters), columns, nothing())],
+  };
+}
