@@ -67,7 +67,17 @@ var wireFaults = []struct {
 
 // commitAfter and replyAfter hold a request at the bank.
 func commitAfter(gate *harness.Gate) func(*delivery) {
-	return func(d *delivery) { gate.Wait(); d.commit(); d.reply() }
+	return func(d *delivery) {
+		arrived := time.Now()
+		gate.Wait()
+		// On a slow machine the gate can stay shut for longer than the route says
+		// that the bank takes. The bank keeps its word, and drops the request.
+		if d.payment.kind == readsBack && time.Since(arrived) > settlesIn {
+			panic(http.ErrAbortHandler)
+		}
+		d.commit()
+		d.reply()
+	}
 }
 
 func replyAfter(gate *harness.Gate) func(*delivery) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/semel-proxy/semel/e2e/internal/harness"
 )
@@ -31,6 +32,9 @@ routes:
   - name: nothing
     match: {method: POST, path: /nothing/payments}
 `
+
+// settlesIn is the read-back route's settles_in.
+const settlesIn = 5 * time.Second
 
 // round is one cluster, one bank, and two sidecars that no fault is aimed at.
 type round struct {
