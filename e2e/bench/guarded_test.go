@@ -23,14 +23,18 @@ func TestGuarded(t *testing.T) {
 	delay := race("Median µs, one caller",
 		contender{"upstream", func() float64 { return r.run(r.upstream, load{connections: 1, meanings: unique}).medianMicros }},
 		contender{"bare", func() float64 { return bare(t, client, 1).medianMicros }},
-		contender{"first-time", func() float64 { return r.guarded(sidecar, "executed", load{connections: 1, meanings: unique}).medianMicros }},
+		contender{"first-time", func() float64 {
+			return r.guarded(sidecar, "executed", load{connections: 1, meanings: unique}).medianMicros
+		}},
 		contender{"replay", func() float64 { return r.guarded(sidecar, "replayed", load{connections: 1, meanings: 10}).medianMicros }},
 	)
 	fmt.Printf("  (first-time - upstream) / bare: %.2f\n", (delay["first-time"]-delay["upstream"])/delay["bare"])
 
 	rate := race("Calls/s, 64 callers",
 		contender{"bare", func() float64 { return bare(t, client, 64).perSecond }},
-		contender{"first-time", func() float64 { return r.guarded(sidecar, "executed", load{connections: 64, meanings: unique}).perSecond }},
+		contender{"first-time", func() float64 {
+			return r.guarded(sidecar, "executed", load{connections: 64, meanings: unique}).perSecond
+		}},
 		contender{"replay", func() float64 { return r.guarded(sidecar, "replayed", load{connections: 64, meanings: 100}).perSecond }},
 	)
 	fmt.Printf("  first-time / bare: %.2f\n  replay / first-time: %.2f\n", rate["first-time"]/rate["bare"], rate["replay"]/rate["first-time"])
