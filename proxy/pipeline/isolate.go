@@ -124,7 +124,7 @@ func (p *Pipeline) passOverheard(x *exchange) error {
 	var reply *overheard
 	err := p.relay(x, func(response *http.Response) { reply = overhear(response, x.policy.Limits().Parse) })
 	if reply != nil {
-		if answer, err := x.call.Codec.Read(reply.again(), adapters.NewCaller(nil)); err == nil && answer.Result.OK {
+		if answer, err := reply.answer(x.call.Codec); err == nil && answer.Result.OK {
 			p.isolation.NoteLeaks(x.plan, x.memory.Screen(answer.Response).Leaked)
 		}
 	}

@@ -39,7 +39,7 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	outcome, at := adapters.Unknown, time.Now()
 	var answer *adapters.Answer
 	if reply != nil {
-		if answer, err = x.call.Codec.Read(reply.again(), adapters.NewCaller(nil)); err == nil {
+		if answer, err = reply.answer(x.call.Codec); err == nil {
 			outcome, at = x.plan.Outcome(answer), reply.heard
 			answer.Result.OK, answer.Partial = outcome == adapters.Succeeded, answer.Partial || reply.overflowed
 		}
@@ -101,14 +101,14 @@ func (o *overheard) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// again returns the response as far as it was heard.
-func (o *overheard) again() *http.Response {
+// answer reads the response as far as it was heard.
+func (o *overheard) answer(codec adapters.Codec) (*adapters.Answer, error) {
 	response := *o.response
 	response.Header, response.Body = o.header, io.NopCloser(&o.kept)
 	if !o.ended {
 		response.Body = io.NopCloser(io.MultiReader(&o.kept, cutShort{}))
 	}
-	return &response
+	return codec.Read(&response, adapters.NewCaller(nil))
 }
 
 type cutShort struct{}

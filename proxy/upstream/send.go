@@ -177,7 +177,9 @@ func (s *sending) note(t try) {
 
 func (s *sending) again(ctx context.Context, _ *http.Response, err error) (bool, error) {
 	switch {
-	case ctx.Err() != nil || s.caller.Started() && !s.caller.Preliminary:
+	case ctx.Err() != nil:
+		return false, ctx.Err()
+	case s.caller.Started() && !s.caller.Preliminary:
 		return false, nil
 	case s.Outcome == adapters.Unknown:
 		busy := s.last.status == http.StatusConflict || s.last.status == http.StatusTooManyRequests ||

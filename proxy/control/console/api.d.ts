@@ -143,7 +143,7 @@ declare namespace api {
     writes: number;
     merges: number;
     last_write?: Writer;
-    version: number;
+    version?: number;
     held?: boolean;
   }
 }

@@ -719,7 +719,7 @@ components:
         leaks_stopped: { type: array, items: { $ref: "#/components/schemas/Event" } }
     Resource:
       type: object
-      required: [resource, id, writes, merges, version]
+      required: [resource, id, writes, merges]
       properties:
         resource: { type: string }
         id: { type: string }

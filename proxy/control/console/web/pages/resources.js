@@ -18,7 +18,7 @@ const columns = [
   ["Written by", (r) => agentLink(r.last_write?.agent_id)],
   ["Writes", (r) => number(r.writes), "number"],
   ["Merges", (r) => number(r.merges), "number"],
-  ["Version", (r) => String(r.version), "number"],
+  ["Version", (r) => String(r.version ?? 0), "number"],
 ];
 
 /**
