@@ -92,7 +92,11 @@ func (c Config) etcd() (*embed.Config, error) {
 	etcd.BootstrapDefragThresholdMegabytes = 100
 	// The JSON gateway would let a web page write to a store on loopback.
 	etcd.EnableGRPCGateway = false
-	etcd.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(tellTime)}
+	etcd.GRPCAdditionalServerOptions = []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(tellTime),
+		// With windows that adapt, gRPC follows nearly every request with a ping.
+		grpc.StaticStreamWindowSize(2 << 20), grpc.StaticConnWindowSize(4 << 20),
+	}
 	if c.Admin != "" {
 		etcd.ListenMetricsUrls = []url.URL{{Scheme: "http", Host: everyInterface(c.Admin)}}
 	}
