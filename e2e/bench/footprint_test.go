@@ -20,6 +20,7 @@ func TestMemory(t *testing.T) {
 	}{
 		{"idle", load{}},
 		{"pass-through, 32 connections", load{connections: 32}},
+		{"pass-through, 320 connections", load{connections: 320}},
 		{"first-time, 64 callers, 1 KiB bodies", load{connections: 64, meanings: unique, padding: 1 << 10}},
 		{"first-time, 64 callers, 10 KiB bodies", load{connections: 64, meanings: unique, padding: 10 << 10}},
 		{"first-time, 640 callers, 1 KiB bodies", load{connections: 640, meanings: unique, padding: 1 << 10}},

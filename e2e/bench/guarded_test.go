@@ -3,12 +3,8 @@
 package bench
 
 import (
-	"crypto/rand"
 	"fmt"
-	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -19,10 +15,14 @@ func TestGuarded(t *testing.T) {
 	sidecar := r.sidecar()
 	client := must(clientv3.New(clientv3.Config{Endpoints: []string{store.address}}))
 	defer client.Close()
+	proxy := r.bareProxy(client)
+	defer proxy.Close()
+	least := proxy.Listener.Addr().String()
 
 	delay := race("Median µs, one caller",
 		contender{"upstream", func() float64 { return r.run(r.upstream, load{connections: 1, meanings: unique}).medianMicros }},
 		contender{"bare", func() float64 { return bare(t, client, 1).medianMicros }},
+		contender{"bare proxy", func() float64 { return r.run(least, load{connections: 1, meanings: unique}).medianMicros }},
 		contender{"first-time", func() float64 {
 			return r.guarded(sidecar, "executed", load{connections: 1, meanings: unique}).medianMicros
 		}},
@@ -32,6 +32,7 @@ func TestGuarded(t *testing.T) {
 
 	rate := race("Calls/s, 64 callers",
 		contender{"bare", func() float64 { return bare(t, client, 64).perSecond }},
+		contender{"bare proxy", func() float64 { return r.run(least, load{connections: 64, meanings: unique}).perSecond }},
 		contender{"first-time", func() float64 {
 			return r.guarded(sidecar, "executed", load{connections: 64, meanings: unique}).perSecond
 		}},
@@ -50,30 +51,4 @@ func (r *rig) guarded(sidecar server, mark string, l load) outcome {
 		r.t.Fatalf("of %.0f calls, %.0f were %s", o.requests, got, mark)
 	}
 	return o
-}
-
-// bare does the least that guarding a call can take, with no HTTP on either
-// side: two transactions that each compare and put 600 bytes.
-func bare(t *testing.T, client *clientv3.Client, callers int) outcome {
-	value := strings.Repeat("x", 600)
-	var mu sync.Mutex
-	var delays []float64
-	var all sync.WaitGroup
-	start := time.Now()
-	for range callers {
-		all.Go(func() {
-			for time.Since(start) < *length {
-				key, revision, began := "/bare/"+rand.Text(), int64(0), time.Now()
-				for range 2 {
-					unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
-					revision = must(client.Txn(t.Context()).If(unchanged).Then(clientv3.OpPut(key, value)).Commit()).Header.Revision
-				}
-				mu.Lock()
-				delays = append(delays, micros(time.Since(began)))
-				mu.Unlock()
-			}
-		})
-	}
-	all.Wait()
-	return outcome{perSecond: float64(len(delays)) / time.Since(start).Seconds(), medianMicros: median(delays)}
 }
