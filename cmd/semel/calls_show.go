@@ -7,29 +7,16 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/semel-proxy/semel/cmd/semel/internal/display"
 	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/insight"
 )
 
 // shownText is how much of a body is shown without --json.
 const shownText = 2000
-
-// callDetail is a record with all that hangs on it.
-type callDetail struct {
-	*coordstore.Record
-	Request *requestDetail     `json:"request"`
-	Events  []coordstore.Event `json:"events"`
-}
-
-type requestDetail struct {
-	*coordstore.Request
-	Text  string `json:"body,omitempty"`
-	Bytes []byte `json:"body_base64,omitempty"` // a body that is not UTF-8
-}
 
 func newCallsShowCommand(flags *commonFlags) *cobra.Command {
 	command := &cobra.Command{
@@ -42,38 +29,24 @@ func newCallsShowCommand(flags *commonFlags) *cobra.Command {
 	asJSON := command.Flags().Bool("json", false, "print a JSON object")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return flags.withStore(command, func(ctx context.Context, store *coordstore.Store) error {
-			detail, err := readCallDetail(ctx, store, args[0])
+			record, err := findCall(ctx, store, args[0])
+			if err != nil {
+				return err
+			}
+			detail, err := insight.ReadCall(ctx, store, record)
 			if err != nil {
 				return err
 			}
 			if *asJSON {
 				return display.JSON(command.OutOrStdout(), detail)
 			}
-			return detail.print(command.OutOrStdout())
+			return printCall(command.OutOrStdout(), detail)
 		})
 	}
 	return command
 }
 
-func readCallDetail(ctx context.Context, store *coordstore.Store, id string) (detail callDetail, err error) {
-	if detail.Record, err = findCall(ctx, store, id); err != nil {
-		return detail, err
-	}
-	if detail.Events, err = store.Events(ctx, detail.ID); err != nil {
-		return detail, err
-	}
-	request, err := store.Request(ctx, detail.ID)
-	switch {
-	case err != nil || request == nil:
-	case utf8.Valid(request.Body):
-		detail.Request = &requestDetail{Request: request, Text: string(request.Body)}
-	default:
-		detail.Request = &requestDetail{Request: request, Bytes: request.Body}
-	}
-	return detail, err
-}
-
-func (d callDetail) print(w io.Writer) error {
+func printCall(w io.Writer, d insight.Call) error {
 	var fields display.Table
 	fields.Field("ID", d.ID)
 	fields.Field("Status", callStatus(d.Record))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/semel-proxy/semel/cmd/semel/internal/display"
 	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/insight"
 )
 
 func newTasksCommand() *cobra.Command {
@@ -52,14 +53,6 @@ func newTasksListCommand(flags *commonFlags) *cobra.Command {
 	return command
 }
 
-// taskDetail is a task with its records, newest first.
-type taskDetail struct {
-	coordstore.Task
-	Calls []*coordstore.Record `json:"calls"`
-	// Compensations are the calls that Semel made to compensate those.
-	Compensations []*coordstore.Record `json:"compensations"`
-}
-
 func newTasksShowCommand(flags *commonFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "show ID",
@@ -71,34 +64,17 @@ func newTasksShowCommand(flags *commonFlags) *cobra.Command {
 	asJSON := command.Flags().Bool("json", false, "print a JSON object")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return flags.withStore(command, func(ctx context.Context, store *coordstore.Store) error {
-			detail, err := readTaskDetail(ctx, store, args[0])
+			detail, err := insight.ReadTask(ctx, store, args[0])
 			if err != nil {
-				return err
+				return taskError(err)
 			}
 			if *asJSON {
 				return display.JSON(command.OutOrStdout(), detail)
 			}
-			return detail.print(command.OutOrStdout())
+			return printTask(command.OutOrStdout(), detail)
 		})
 	}
 	return command
-}
-
-func readTaskDetail(ctx context.Context, store *coordstore.Store, id string) (taskDetail, error) {
-	task, err := store.Task(ctx, id)
-	if err != nil {
-		return taskDetail{}, taskError(err)
-	}
-	detail := taskDetail{Task: task, Calls: []*coordstore.Record{}, Compensations: []*coordstore.Record{}}
-	records, err := store.TaskCalls(ctx, id)
-	for _, record := range records {
-		if record.Compensation {
-			detail.Compensations = append(detail.Compensations, record)
-		} else {
-			detail.Calls = append(detail.Calls, record)
-		}
-	}
-	return detail, err
 }
 
 // taskError adds the next step to an error about a task.
@@ -109,7 +85,7 @@ func taskError(err error) error {
 	return err
 }
 
-func (d taskDetail) print(w io.Writer) error {
+func printTask(w io.Writer, d insight.Task) error {
 	var fields, calls display.Table
 	fields.Field("ID", d.ID)
 	fields.Field("Status", string(d.Status))

@@ -13,6 +13,7 @@ import (
 	"github.com/semel-proxy/semel/cmd/semel/internal/display"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/proxy/compensation"
+	"github.com/semel-proxy/semel/proxy/insight"
 )
 
 // exitEffectsRemain says that an abort is over, but left effects that have no compensation.
@@ -61,12 +62,12 @@ func (s *sidecar) abortTask(ctx context.Context, out io.Writer, id string, rulin
 	if task.Status != coordstore.TaskAborting && failure != nil {
 		return taskError(failure)
 	}
-	if detail, err := readTaskDetail(context.WithoutCancel(ctx), s.store, id); err != nil {
+	if detail, err := insight.ReadTask(context.WithoutCancel(ctx), s.store, id); err != nil {
 		s.log.Warn("the task could not be read again", "error", err)
 	} else if ruling.json {
 		failure = errors.Join(failure, display.JSON(out, detail))
 	} else {
-		failure = errors.Join(failure, detail.print(out))
+		failure = errors.Join(failure, printTask(out, detail))
 	}
 	summary, err := abortOutcome(task, failure)
 	if !ruling.json && summary != "" {
@@ -92,19 +93,6 @@ func abortOutcome(task coordstore.Task, failure error) (summary string, err erro
 	return fmt.Sprintf("Task %s is aborted, and all that it did is undone.", name), nil
 }
 
-// plannedStep is a step of a dry run. It holds no credential.
-type plannedStep struct {
-	Call      string              `json:"sub_task_id"`
-	Operation string              `json:"operation"`
-	Action    compensation.Action `json:"action"`
-	Protocol  string              `json:"protocol,omitempty"`
-	Method    string              `json:"method,omitempty"`
-	Tool      string              `json:"name,omitempty"`
-	URL       string              `json:"url,omitempty"`
-	Body      any                 `json:"body,omitempty"`
-	Problem   string              `json:"problem,omitempty"`
-}
-
 func (s *sidecar) printAbortPlan(ctx context.Context, out io.Writer, id string, asJSON bool) error {
 	task, err := s.store.Task(ctx, id)
 	if err != nil {
@@ -113,20 +101,17 @@ func (s *sidecar) printAbortPlan(ctx context.Context, out io.Writer, id string, 
 	if task.Status == coordstore.TaskCompleted {
 		return fmt.Errorf("task %s is completed, and cannot be aborted", display.Word(id))
 	}
-	steps, err := s.worker.Plan(ctx, id)
+	plan, err := insight.PlanAbort(ctx, s.worker, task)
 	if err != nil {
 		return err
 	}
-	plan := []plannedStep{}
+	if asJSON {
+		return display.JSON(out, plan)
+	}
 	var table display.Table
 	table.Row("CALL", "OPERATION", "PLAN")
-	for _, step := range steps {
-		planned := planStep(step)
-		plan = append(plan, planned)
-		table.Row(planned.Call, display.Clip(planned.Operation, 80), planned.String())
-	}
-	if asJSON {
-		return display.JSON(out, map[string]any{"global_task_id": task.ID, "status": task.Status, "steps": plan})
+	for _, step := range plan.Steps {
+		table.Row(step.Call, display.Clip(step.Operation, 80), describeStep(step))
 	}
 	if err := table.Write(out); err != nil {
 		return err
@@ -135,20 +120,7 @@ func (s *sidecar) printAbortPlan(ctx context.Context, out io.Writer, id string, 
 	return err
 }
 
-func planStep(step compensation.Step) plannedStep {
-	planned := plannedStep{Call: step.Record.ID, Operation: step.Record.Operation, Action: step.Action}
-	if step.Problem != nil {
-		planned.Problem = step.Problem.Error()
-	}
-	if errand := step.Errand; errand != nil && step.Action == compensation.Compensate {
-		draft := errand.Draft
-		planned.Protocol, planned.Method, planned.Tool = errand.Protocol, draft.Method, draft.Name
-		planned.URL, planned.Body = draft.URL.String(), draft.Body
-	}
-	return planned
-}
-
-func (p plannedStep) String() string {
+func describeStep(p insight.AbortStep) string {
 	words := []string{map[compensation.Action]string{
 		compensation.Compensate: "compensate",
 		compensation.Await:      "wait for it to end",

@@ -1,5 +1,6 @@
-// Package insight answers an operator's questions about the ledger: why two
-// calls were not joined, and which rules the traffic asks for.
+// Package insight answers an operator's questions about the ledger: what became
+// of a call or a task, why two calls were not joined, and which rules the
+// traffic asks for.
 //
 // A [Reader] decodes stored requests again and plans them under a policy. They
 // hold no credentials, so for the scope it goes by the records. It changes

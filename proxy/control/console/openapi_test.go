@@ -11,6 +11,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/insight"
 )
 
 type schema struct {
@@ -58,8 +59,8 @@ func TestOpenAPIAgreesWithTheCode(t *testing.T) {
 		"POST /calls/{id}/resolve":  {answer: coordstore.Record{}},
 		"POST /calls/{id}/release":  {answer: coordstore.Record{}},
 		"POST /similar/{id}/allow":  {answer: coordstore.Similar{}},
-		"GET /tasks/{id}":           {answer: taskDetail{}},
-		"GET /tasks/{id}/plan":      {answer: abortPlan{}},
+		"GET /tasks/{id}":           {answer: insight.Task{}},
+		"GET /tasks/{id}/plan":      {answer: insight.AbortPlan{}},
 		"POST /tasks/{id}/complete": {answer: coordstore.Task{}},
 		"POST /tasks/{id}/abort":    {answer: coordstore.Task{}},
 		"GET /sessions/{id}":        {answer: coordstore.SessionDetail{}},

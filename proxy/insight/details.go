@@ -1,0 +1,107 @@
+package insight
+
+import (
+	"context"
+	"unicode/utf8"
+
+	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/proxy/compensation"
+)
+
+// The JSON of this file's types is what both the commands and the API give.
+
+// Call is a record with all that hangs on it.
+type Call struct {
+	*coordstore.Record
+	Request *Request           `json:"request"`
+	Events  []coordstore.Event `json:"events"`
+}
+
+// Request is a stored request with its body.
+type Request struct {
+	*coordstore.Request
+	Text  string `json:"body,omitempty"`
+	Bytes []byte `json:"body_base64,omitempty"` // a body that is not UTF-8
+}
+
+// ReadCall adds a record's request and events to it.
+func ReadCall(ctx context.Context, store *coordstore.Store, record *coordstore.Record) (Call, error) {
+	events, err := store.Events(ctx, record.ID)
+	if err != nil {
+		return Call{}, err
+	}
+	call := Call{Record: record, Events: events}
+	request, err := store.Request(ctx, record.ID)
+	switch {
+	case err != nil || request == nil:
+	case utf8.Valid(request.Body):
+		call.Request = &Request{Request: request, Text: string(request.Body)}
+	default:
+		call.Request = &Request{Request: request, Bytes: request.Body}
+	}
+	return call, err
+}
+
+// Task is a task with its records, newest first.
+type Task struct {
+	coordstore.Task
+	Calls         []*coordstore.Record `json:"calls"`
+	Compensations []*coordstore.Record `json:"compensations"`
+}
+
+// ReadTask reads a task and its records.
+func ReadTask(ctx context.Context, store *coordstore.Store, id string) (Task, error) {
+	stored, err := store.Task(ctx, id)
+	if err != nil {
+		return Task{}, err
+	}
+	task := Task{Task: stored, Calls: []*coordstore.Record{}, Compensations: []*coordstore.Record{}}
+	records, err := store.TaskCalls(ctx, id)
+	for _, record := range records {
+		if record.Compensation {
+			task.Compensations = append(task.Compensations, record)
+		} else {
+			task.Calls = append(task.Calls, record)
+		}
+	}
+	return task, err
+}
+
+// AbortPlan is what aborting a task would do now. It holds no credential.
+type AbortPlan struct {
+	Task   string                `json:"global_task_id"`
+	Status coordstore.TaskStatus `json:"status"`
+	Steps  []AbortStep           `json:"steps"`
+}
+
+// AbortStep is what an abort would do about one call.
+type AbortStep struct {
+	Call      string              `json:"sub_task_id"`
+	Operation string              `json:"operation"`
+	Action    compensation.Action `json:"action"`
+	Protocol  string              `json:"protocol,omitempty"`
+	Method    string              `json:"method,omitempty"`
+	Tool      string              `json:"name,omitempty"`
+	URL       string              `json:"url,omitempty"`
+	Body      any                 `json:"body,omitempty"`
+	Problem   string              `json:"problem,omitempty"`
+}
+
+// PlanAbort asks a worker for its plan, and sends nothing.
+func PlanAbort(ctx context.Context, worker *compensation.Worker, task coordstore.Task) (AbortPlan, error) {
+	plan := AbortPlan{Task: task.ID, Status: task.Status, Steps: []AbortStep{}}
+	steps, err := worker.Plan(ctx, task.ID)
+	for _, step := range steps {
+		planned := AbortStep{Call: step.Record.ID, Operation: step.Record.Operation, Action: step.Action}
+		if step.Problem != nil {
+			planned.Problem = step.Problem.Error()
+		}
+		if errand := step.Errand; errand != nil && step.Action == compensation.Compensate {
+			draft := errand.Draft
+			planned.Protocol, planned.Method, planned.Tool = errand.Protocol, draft.Method, draft.Name
+			planned.URL, planned.Body = draft.URL.String(), draft.Body
+		}
+		plan.Steps = append(plan.Steps, planned)
+	}
+	return plan, err
+}
