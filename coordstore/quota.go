@@ -14,6 +14,8 @@ import (
 const (
 	// crowded is the share of the quota at which things are dropped early.
 	crowded = 0.8
+	// dropSteps is into how many parts the ledger's bodies are split for dropping.
+	dropSteps = 16
 	// defaultQuota is assumed for etcd before 3.6, which does not report its own.
 	defaultQuota = 2 << 30
 )
@@ -58,10 +60,14 @@ func (s *Store) relieve(ctx context.Context) error {
 	}
 	now, all := time.Now(), clientv3.GetPrefixRangeEnd(callsPrefix)
 	spent := func(r *Record) bool { return r.spent(now) }
+	hasRoom := func() (bool, error) {
+		usage, err := s.reclaim(ctx)
+		return !usage.crowded(), err
+	}
 	remedies := []func() error{
 		func() error { return nil }, // history alone may be the cause
-		func() error { return s.dropBodies(ctx, usage, spent) },
-		func() error { return s.dropBodies(ctx, usage, func(r *Record) bool { return r.Status == Succeeded }) },
+		func() error { return s.dropBodies(ctx, spent, hasRoom) },
+		func() error { return s.dropBodies(ctx, func(r *Record) bool { return r.Status == Succeeded }, hasRoom) },
 		func() error { return s.sweepRecords(ctx, all, spent) },
 	}
 	for step := 0; err == nil && usage.crowded(); step++ {
@@ -80,25 +86,36 @@ func (s *Store) relieve(ctx context.Context) error {
 }
 
 // dropBodies deletes the requests and results of the records chosen, oldest
-// first, until the store has room.
-func (s *Store) dropBodies(ctx context.Context, usage Usage, chosen func(*Record) bool) error {
-	var deletes []clientv3.Op
-	flush := func() (err error) {
-		if _, err = s.commit(ctx, txn{then: deletes}); err == nil {
-			usage, err = s.reclaim(ctx)
-		}
-		deletes = nil
+// first, until there is room. Only a compaction shows that, so it asks no more
+// than about dropSteps times.
+func (s *Store) dropBodies(ctx context.Context, chosen func(*Record) bool, hasRoom func() (bool, error)) error {
+	all, err := s.read(ctx, clientv3.OpGet(callsPrefix, clientv3.WithPrefix(), clientv3.WithCountOnly()))
+	if err != nil {
 		return err
 	}
-	err := s.scanRecords(ctx, callsPrefix, clientv3.GetPrefixRangeEnd(callsPrefix), func(record *Record) (bool, error) {
+	step, dropped := all.Responses[0].GetResponseRange().Count/dropSteps, int64(0)
+	var deletes []clientv3.Op
+	flush := func() error {
+		reply, err := s.commit(ctx, txn{then: deletes})
+		deletes = nil
+		for i := 0; err == nil && i < len(reply.Responses); i += 2 {
+			dropped += max(reply.Responses[i].GetResponseDeleteRange().Deleted, reply.Responses[i+1].GetResponseDeleteRange().Deleted)
+		}
+		return err
+	}
+	err = s.scanRecords(ctx, callsPrefix, clientv3.GetPrefixRangeEnd(callsPrefix), func(record *Record) (bool, error) {
 		if chosen(record) {
 			deletes = append(deletes, clientv3.OpDelete(requestsPrefix+record.ID), clientv3.OpDelete(resultsPrefix+record.ID))
 		}
 		if len(deletes) < maxOps {
 			return true, nil
 		}
-		err := flush()
-		return usage.crowded(), err
+		if err := flush(); err != nil || dropped <= step {
+			return true, err
+		}
+		dropped = 0
+		room, err := hasRoom()
+		return !room, err
 	})
 	if err != nil || len(deletes) == 0 {
 		return err
@@ -121,7 +138,7 @@ func (s *Store) reclaim(ctx context.Context) (Usage, error) {
 // disarm lifts etcd's alarm for lack of space, which blocks all writes until
 // the members' files have been made smaller.
 func (s *Store) disarm(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, slowChore)
 	defer cancel()
 	list, err := s.client.AlarmList(ctx)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 type turn struct {
 	Format int       `json:"format"`
 	Due    time.Time `json:"due"`
+	history
 
 	revision int64
 }
@@ -42,6 +43,10 @@ func (s *Store) round(ctx context.Context, retention, interval time.Duration) (t
 		return last.Due, err
 	}
 	began := time.Now()
+	usage, _ := s.Usage(ctx) // without it, the store counts as small
+	// It is decided with the turn, so that a compaction that outlasts the turn is not begun again.
+	var compact bool
+	last.history, compact = last.next(began, usage.InUse)
 	mine, err := s.takeTurn(ctx, last, began.Add(interval))
 	// A full store takes no write, and needs its sweep all the more.
 	if errors.Is(err, errOvertaken) {
@@ -50,7 +55,10 @@ func (s *Store) round(ctx context.Context, retention, interval time.Duration) (t
 		return mine.Due, err
 	}
 
-	err = errors.Join(s.sweep(ctx, began, retention), s.compact(ctx, last.revision), s.relieve(ctx))
+	if err = s.sweep(ctx, began, retention); compact {
+		err = errors.Join(err, s.compact(ctx, last.revision))
+	}
+	err = errors.Join(err, s.relieve(ctx))
 	if rest := 10 * time.Since(began); rest > interval {
 		mine, _ = s.takeTurn(ctx, mine, time.Now().Add(min(rest, 10*interval))) // or the next round comes early
 	}
@@ -67,7 +75,7 @@ func (s *Store) lastTurn(ctx context.Context) (last turn, err error) {
 }
 
 func (s *Store) takeTurn(ctx context.Context, last turn, due time.Time) (turn, error) {
-	next := turn{Format: format, Due: due}
+	next := turn{Format: format, Due: due, history: last.history}
 	reply, err := s.commit(ctx, txn{when: []clientv3.Cmp{at(sweeperKey, last.revision)}, then: []clientv3.Op{putJSON(sweeperKey, next)}})
 	if err != nil {
 		return next, err
@@ -151,18 +159,4 @@ func removal(record *Record) clientv3.Op {
 
 func deleteIfNaming(key, id string) clientv3.Op {
 	return clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.Value(key), "=", id)}, []clientv3.Op{clientv3.OpDelete(key)}, nil)
-}
-
-// compact drops history before a revision, and returns once its pages are free.
-func (s *Store) compact(ctx context.Context, revision int64) error {
-	if revision == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	_, err := s.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
-	if errors.Is(err, rpctypes.ErrCompacted) || rejected(err) {
-		return nil // the cluster's own compaction was first, or is the only one allowed
-	}
-	return err
 }

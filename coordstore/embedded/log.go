@@ -11,14 +11,15 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// routine holds the starts of warnings and errors that etcd logs on every
-// healthy start or stop, given how this package sets it up.
+// routine holds the starts of warnings and errors that etcd logs when all is
+// well, given how this package sets it up.
 var routine = []string{
 	"Running http and grpc server on single port",
 	"simple token is not cryptographically signed",
 	"found invalid file under data directory", // the lock
 	"Failed to detect schema version",         // a new member asks too early, and again soon
 	"failed to update storage version",        // the same
+	"failed to lock file",                     // a log segment is still needed, and is purged later
 	"setting up serving from embedded etcd failed",
 	"stopping insecure grpc server",
 	"stopped insecure grpc server",

@@ -22,20 +22,27 @@ const mebibyte = 1 << 20
 func TestGrowth(t *testing.T) {
 	r := newRig(t)
 	store := r.store("--quota", "8GiB")
-	sidecar := r.sidecar()
-	executed := func() int { return int(sidecar.metric("semel_calls_total", `outcome="executed"`)) }
+	filler, sidecar := r.sidecar(), r.sidecar()
+	client := must(clientv3.New(clientv3.Config{Endpoints: []string{store.address}}))
+	defer client.Close()
+	executed := func() float64 {
+		return filler.metric("semel_calls_total", `outcome="executed"`) + sidecar.metric("semel_calls_total", `outcome="executed"`)
+	}
 
-	fmt.Printf("\n%9s %14s %10s %12s %9s %10s\n", "records", "first-time µs", "replay µs", "sidecar MiB", "etcd MiB", "B a record")
 	for _, size := range []int{*records / 100, *records / 10, *records} {
-		own, _ := sidecar.peakMemory(func() {
-			for executed() < size {
-				r.run(sidecar.address, load{connections: 64, meanings: unique, length: time.Second})
-			}
-		})
-		first := r.guarded(sidecar, "executed", load{connections: 1, meanings: unique})
-		replay := r.guarded(sidecar, "replayed", load{connections: 1, meanings: 10})
-		fmt.Printf("%9d %14.0f %10.0f %12.1f %9.0f %10.0f\n", executed(), first.medianMicros, replay.medianMicros,
-			own, store.memory("RssAnon"), store.compactedSize(t)/float64(executed()))
+		for executed() < float64(size) {
+			r.run(filler.address, load{connections: 512, meanings: unique, length: 5 * time.Second})
+		}
+		bytes := store.compactedSize(t) / executed()
+		race(fmt.Sprintf("Median µs, one caller, %.0f records of %.0f bytes", executed(), bytes),
+			contender{"bare", func() float64 { return bare(t, client, 1).medianMicros }},
+			contender{"first-time", func() float64 {
+				return r.guarded(sidecar, "executed", load{connections: 1, meanings: unique}).medianMicros
+			}},
+			contender{"replay", func() float64 { return r.guarded(sidecar, "replayed", load{connections: 1, meanings: 10}).medianMicros }},
+		)
+		own, _ := sidecar.peakMemory(func() { r.run(sidecar.address, load{connections: 64, meanings: unique}) })
+		fmt.Printf("  RssAnon MiB: the sidecar with 64 callers %.1f, etcd %.0f\n", own, store.memory("RssAnon"))
 	}
 }
 
