@@ -69,8 +69,12 @@ func (b *Bundle) add(der []byte) {
 // PEM returns the certificates as the text of one file.
 func (b *Bundle) PEM() []byte { return b.text }
 
-// Pool returns the system's roots together with the bundle's.
+// Pool returns the system's roots together with the bundle's. For an empty
+// bundle it returns nil, so that crypto/tls reads them when it first needs them.
 func (b *Bundle) Pool() (*x509.CertPool, error) {
+	if len(b.text) == 0 {
+		return nil, nil
+	}
 	pool, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, fmt.Errorf("system roots: %w", err)
