@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -19,31 +20,55 @@ func orderOfSize(size int) string {
 	return strings.TrimSuffix(text.String(), ",") + `],"gift":false}` + strings.Repeat(" ", max(0, size-text.Len()-14))
 }
 
-// benchmarkCall measures the way from a request's bytes to its identity.
-func benchmarkCall(b *testing.B, p *policy.Policy, size int) {
-	template := send("POST /orders", orderOfSize(size),
-		"Authorization: Bearer sk_test_0123456789", "User-Agent: python-httpx/0.28", "Accept: */*", "Idempotency-Key: "+uuidA).request()
-	b.SetBytes(int64(len(template.Body)))
-	b.ReportAllocs()
-	for b.Loop() {
-		request := *template // with nothing parsed yet
-		if _, err := p.Plan(decodeRequest(&request), policy.Caller{}).Identify(testSecret); err != nil {
-			b.Fatal(err)
-		}
+const orderRules = `ignore: $.body.note, fields: {$.body.items: {set: true}, "$.body.items[*].sku": {fold: lower}}`
+
+// forEachSize runs a benchmark on orders from 1 KiB to 8 MiB, with nothing parsed yet.
+func forEachSize(b *testing.B, measure func(*testing.B, *adapters.Request)) {
+	for _, kibibytes := range []int{1, 64, 1024, 8192} {
+		b.Run(fmt.Sprintf("%dKiB", kibibytes), func(b *testing.B) {
+			request := send("POST /orders", orderOfSize(kibibytes<<10), "Authorization: Bearer sk_test_0123456789",
+				"User-Agent: python-httpx/0.28", "Accept: */*", "Idempotency-Key: "+uuidA).request()
+			b.SetBytes(int64(len(request.Body)))
+			b.ReportAllocs()
+			measure(b, request)
+		})
 	}
 }
 
-func BenchmarkFingerprint(b *testing.B) {
-	for _, kibibytes := range []int{1, 64, 1024, 8192} {
-		b.Run(fmt.Sprintf("%dKiB", kibibytes), func(b *testing.B) { benchmarkCall(b, loadPolicy(b, ""), kibibytes<<10) })
-	}
+// benchmarkFingerprint measures the way from a routed call to its identity.
+func benchmarkFingerprint(b *testing.B, p *policy.Policy) {
+	forEachSize(b, func(b *testing.B, request *adapters.Request) {
+		plan := p.Plan(decodeRequest(request), policy.Caller{})
+		for b.Loop() {
+			if _, err := plan.Identify(testSecret); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 }
+
+// benchmarkFromBytes also measures what comes before: decoding and routing.
+func benchmarkFromBytes(b *testing.B, p *policy.Policy) {
+	forEachSize(b, func(b *testing.B, unparsed *adapters.Request) {
+		for b.Loop() {
+			request := *unparsed
+			if _, err := p.Plan(decodeRequest(&request), policy.Caller{}).Identify(testSecret); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
+
+func BenchmarkFingerprint(b *testing.B) { benchmarkFingerprint(b, loadPolicy(b, "")) }
+
+func BenchmarkFingerprintFromBytes(b *testing.B) { benchmarkFromBytes(b, loadPolicy(b, "")) }
 
 func BenchmarkFingerprintWithRules(b *testing.B) {
-	p := loadPolicy(b, oneRoute(`ignore: $.body.note, fields: {$.body.items: {set: true}, "$.body.items[*].sku": {fold: lower}}`))
-	for _, kibibytes := range []int{1, 64, 1024, 8192} {
-		b.Run(fmt.Sprintf("%dKiB", kibibytes), func(b *testing.B) { benchmarkCall(b, p, kibibytes<<10) })
-	}
+	benchmarkFingerprint(b, loadPolicy(b, oneRoute(orderRules)))
+}
+
+func BenchmarkFingerprintFromBytesWithRules(b *testing.B) {
+	benchmarkFromBytes(b, loadPolicy(b, oneRoute(orderRules)))
 }
 
 func BenchmarkPlanOfARead(b *testing.B) {
