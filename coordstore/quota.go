@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -16,6 +17,9 @@ const (
 	crowded = 0.8
 	// dropSteps is into how many parts the ledger's bodies are split for dropping.
 	dropSteps = 16
+	// commitsToFree is how many commits etcd may need to count a page as free:
+	// one to free it, two to outlast its own readers, and one to report it.
+	commitsToFree = 4
 	// defaultQuota is assumed for etcd before 3.6, which does not report its own.
 	defaultQuota = 2 << 30
 )
@@ -132,7 +136,30 @@ func (s *Store) reclaim(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
+	for _, endpoint := range s.client.Endpoints() {
+		s.countFreedPages(ctx, endpoint, reply.Header.Revision)
+	}
 	return s.Usage(ctx)
+}
+
+// countFreedPages brings a member's usage up to date with a compaction, or else
+// results would be dropped for room that is already there. A full store commits
+// nothing by itself. Asked for the same compaction again, the member waits for
+// the first, commits, and refuses. One that is down has no usage to correct.
+func (s *Store) countFreedPages(ctx context.Context, endpoint string, compacted int64) {
+	conn, err := s.client.Dial(endpoint)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, slowChore)
+	defer cancel()
+	for range commitsToFree {
+		_, err := etcdserverpb.NewKVClient(conn).Compact(ctx, &etcdserverpb.CompactionRequest{Revision: compacted, Physical: true})
+		if !errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
+			return
+		}
+	}
 }
 
 // disarm lifts etcd's alarm for lack of space, which blocks all writes until

@@ -1,7 +1,6 @@
 package coordstore
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -72,39 +71,6 @@ func TestOneProcessTakesARoundAndCompacts(t *testing.T) {
 	must(b.round(t.Context(), time.Hour, time.Hour))
 	if _, err := a.client.Get(t.Context(), metaKey, clientv3.WithRev(first.revision)); !errors.Is(err, rpctypes.ErrCompacted) {
 		t.Errorf("reading old history: %v", err)
-	}
-}
-
-func TestAFullStoreDropsResultsAndKeepsItsRecords(t *testing.T) {
-	t.Parallel()
-	endpoint := startEtcd(t, 4<<20)
-	p := join(t, endpoint)
-	noise := make([]byte, 64<<10)
-	_, _ = rand.Read(noise)
-	const calls = 40
-	for i := range calls {
-		p.run(t, intentFor(fmt.Sprint(i)), string(noise))
-	}
-	for i := 0; ; i++ {
-		if _, err := p.client.Put(t.Context(), fmt.Sprint("/ballast/", i%20), string(noise)); errors.Is(err, rpctypes.ErrNoSpace) {
-			break
-		} else if err != nil {
-			t.Fatal(err)
-		}
-	}
-
-	late := join(t, endpoint)
-	late.want(t, Replay, intentFor("0"))
-	if _, err := late.Claim(t.Context(), intentFor("new")); !errors.Is(err, ErrUnavailable) {
-		t.Errorf("a claim on a full store: %v", err)
-	}
-	must(late.round(t.Context(), time.Hour, time.Hour))
-	late.run(t, intentFor("new"), "there is room")
-	if oldest := late.want(t, Replay, intentFor("0")).Response; !oldest.Partial || !oldest.Result.OK {
-		t.Errorf("the oldest result is kept: %v", oldest.Partial)
-	}
-	if n := len(must(late.Calls(t.Context(), Query{}))); n != calls+1 {
-		t.Errorf("%d records are left", n)
 	}
 }
 

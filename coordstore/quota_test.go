@@ -1,0 +1,67 @@
+package coordstore
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+// fullStore runs calls with large results, and fills the rest of the quota by
+// writing to so many other keys over and over.
+func fullStore(t *testing.T, calls, otherKeys int) (endpoint string) {
+	t.Helper()
+	endpoint = startEtcd(t, 4<<20)
+	p := join(t, endpoint)
+	noise := make([]byte, 64<<10)
+	_, _ = rand.Read(noise)
+	for i := range calls {
+		p.run(t, intentFor(fmt.Sprint(i)), string(noise))
+	}
+	for i := 0; ; i++ {
+		if _, err := p.client.Put(t.Context(), fmt.Sprint("/ballast/", i%otherKeys), string(noise)); errors.Is(err, rpctypes.ErrNoSpace) {
+			return endpoint
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestAFullStoreDropsResultsAndKeepsItsRecords(t *testing.T) {
+	t.Parallel()
+	const calls = 40
+	late := join(t, fullStore(t, calls, 20))
+	late.want(t, Replay, intentFor("0"))
+	if _, err := late.Claim(t.Context(), intentFor("new")); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("a claim on a full store: %v", err)
+	}
+	must(late.round(t.Context(), time.Hour, time.Hour))
+	late.run(t, intentFor("new"), "there is room")
+	if oldest := late.want(t, Replay, intentFor("0")).Response; !oldest.Partial || !oldest.Result.OK {
+		t.Errorf("the oldest result is kept: %v", oldest.Partial)
+	}
+	if n := len(must(late.Calls(t.Context(), Query{}))); n != calls+1 {
+		t.Errorf("%d records are left", n)
+	}
+}
+
+func TestAStoreFullOfHistoryLosesNoResult(t *testing.T) {
+	t.Parallel()
+	late := join(t, fullStore(t, 3, 1))
+	must(late.round(t.Context(), time.Hour, time.Hour))
+	late.run(t, intentFor("new"), "there is room")
+	if late.want(t, Replay, intentFor("0")).Response.Partial {
+		t.Error("a result was dropped, though compacting made room")
+	}
+}
+
+func TestReclaimingCountsThePagesThatItFreed(t *testing.T) {
+	t.Parallel()
+	usage := must(join(t, fullStore(t, 0, 1)).reclaim(t.Context()))
+	if usage.InUse > usage.Quota/4 {
+		t.Errorf("%d bytes count as in use, for one key of 64 KiB", usage.InUse)
+	}
+}
