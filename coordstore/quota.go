@@ -163,7 +163,8 @@ func (s *Store) countFreedPages(ctx context.Context, endpoint string, compacted 
 }
 
 // disarm lifts etcd's alarm for lack of space, which blocks all writes until
-// the members' files have been made smaller.
+// the members' files have been made smaller. It does not wait for one that is
+// down: if that comes back too large, it raises the alarm for another round.
 func (s *Store) disarm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, slowChore)
 	defer cancel()
@@ -177,7 +178,11 @@ func (s *Store) disarm(ctx context.Context) error {
 	if len(alarms) == 0 {
 		return nil
 	}
+	silent := SilentMembers(ctx, s.client)
 	for _, endpoint := range s.client.Endpoints() {
+		if slices.Contains(silent, endpoint) {
+			continue
+		}
 		if _, err := s.client.Defragment(ctx, endpoint); err != nil {
 			return err
 		}

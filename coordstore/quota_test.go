@@ -1,9 +1,11 @@
 package coordstore
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -64,4 +66,22 @@ func TestReclaimingCountsThePagesThatItFreed(t *testing.T) {
 	if usage.InUse > usage.Quota/4 {
 		t.Errorf("%d bytes count as in use, for one key of 64 KiB", usage.InUse)
 	}
+}
+
+func TestAFullStoreTakesWritesAgainWhileAMemberIsDown(t *testing.T) {
+	t.Parallel()
+	endpoint := fullStore(t, 3, 1)
+	down := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer down.Close()
+	go func() {
+		for conn, err := down.Accept(); err == nil; conn, err = down.Accept() {
+			conn.Close()
+		}
+	}()
+	late := join(t, endpoint)
+	late.client.SetEndpoints(down.Addr().String(), endpoint)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(late.round(ctx, time.Hour, time.Hour))
+	late.run(t, intentFor("new"), "there is room")
 }
