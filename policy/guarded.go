@@ -8,15 +8,17 @@ import (
 // Hosts returns the hosts that the policy has rules for, those of the built-in
 // profiles included, for a proxy that sends only some traffic to the sidecar.
 // Each is a name in lower case, in which * stands for any text, and perhaps a
-// port. A rule that names no host gives "*".
+// port. A host is given under all its names, and a rule that names none gives "*".
 func (p *Policy) Hosts() []string {
 	var hosts []string
 	add := func(patterns []hostPattern) {
 		for _, pattern := range patterns {
-			if pattern.port == "" {
-				hosts = append(hosts, string(pattern.name))
-			} else {
-				hosts = append(hosts, net.JoinHostPort(string(pattern.name), pattern.port))
+			for _, name := range append([]glob{pattern.name}, pattern.aliases...) {
+				if pattern.port == "" {
+					hosts = append(hosts, string(name))
+				} else {
+					hosts = append(hosts, net.JoinHostPort(string(name), pattern.port))
+				}
 			}
 		}
 	}

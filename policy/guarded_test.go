@@ -21,9 +21,9 @@ func TestHostsAreThoseWithRules(t *testing.T) {
 	}
 	for text, want := range map[string][]string{
 		`tunnel: [bank.example]`:                                                nil,
-		`profiles: [{use: stripe, host: "127.0.0.1:12111"}]`:                    {"127.0.0.1:12111"},
+		`profiles: [{use: stripe, host: "10.0.0.1:12111"}]`:                     {"10.0.0.1:12111"},
 		`routes: [{name: a, match: {host: [API.Example., "*.air.example:*"]}}]`: {"*.air.example", "api.example"},
-		`routes: [{name: a, match: {host: "[::1]:8080"}}]`:                      {"[::1]:8080"},
+		`routes: [{name: a, match: {host: "[::1]:8080"}}]`:                      {"0.0.0.0:8080", "127.0.0.1:8080", "[::1]:8080", "[::]:8080", "localhost:8080"},
 		`routes: [{name: a, match: {path: /orders}}]`:                           {"*"},
 	} {
 		var added []string

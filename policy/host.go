@@ -1,8 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,11 +21,13 @@ type hostPattern struct {
 	name glob
 	tail string // what follows the last *, which rules most hosts out cheaply
 	port string
+	// aliases are the other names that are sure to reach the same host.
+	aliases []glob
 }
 
 func (h *hostPattern) UnmarshalText(text []byte) error {
 	written := strings.TrimSpace(string(text))
-	at := addressOf(written, "")
+	at := addressOf(written, "").normal()
 	number, err := strconv.ParseUint(at.port, 10, 16)
 	if at.port == "*" {
 		at.port = ""
@@ -34,8 +39,30 @@ func (h *hostPattern) UnmarshalText(text []byte) error {
 		at.name = ascii
 	}
 	*h = hostPattern{text: written, name: glob(at.name), tail: at.name[strings.LastIndexByte(at.name, '*')+1:], port: at.port}
+	h.aliases = aliasesOf(at.name)
 	return nil
 }
+
+// loopback are the names by which a process reaches its own machine. Names
+// under .localhost are not among them, since gateways tell those apart.
+var loopback = []glob{"127.0.0.1", "localhost", "::1", "0.0.0.0", "::"}
+
+// aliasesOf returns the other names of loopback, or of a Kubernetes service.
+func aliasesOf(name string) []glob {
+	var names []glob
+	if slices.Contains(loopback, glob(name)) {
+		names = slices.Clone(loopback)
+	} else if service, ok := strings.CutSuffix(strings.TrimSuffix(name, ".cluster.local"), ".svc"); ok {
+		names = []glob{glob(service + ".svc"), glob(service + ".svc.cluster.local")}
+		if !strings.Contains(service, "*") { // or *.com.svc would take in all of .com
+			names = append(names, glob(service))
+		}
+	}
+	return slices.DeleteFunc(names, func(alias glob) bool { return alias == glob(name) })
+}
+
+// isExact reports whether the pattern has no wildcard in its name.
+func (h *hostPattern) isExact() bool { return h.tail == string(h.name) }
 
 // address is a host in lower case, and its port.
 type address struct{ name, port string }
@@ -58,6 +85,23 @@ func addressOf(hostport, scheme string) address {
 	return at
 }
 
+// normal gives one spelling to an IPv6 address and to a port. Fingerprints hold
+// hosts as they were written, so it is for matching alone.
+func (a address) normal() address {
+	if strings.Contains(a.name, ":") {
+		if ip, err := netip.ParseAddr(a.name); err == nil {
+			a.name = ip.Unmap().String()
+		}
+	}
+	a.port = cmp.Or(strings.TrimLeft(a.port, "0"), a.port)
+	return a
+}
+
+// reaches reports whether the address is the pattern's host, under any of its names.
+func (a address) reaches(pattern *hostPattern) bool {
+	return a.matches(*pattern) || (pattern.port == "" || pattern.port == a.port) && anyGlob(pattern.aliases, a.name)
+}
+
 func (a address) matches(pattern hostPattern) bool {
 	return strings.HasSuffix(a.name, pattern.tail) && (pattern.port == "" || pattern.port == a.port) && pattern.name.matches(a.name)
 }
@@ -66,16 +110,16 @@ func (a address) matches(pattern hostPattern) bool {
 type destination struct{ dialled, named address }
 
 func destinationOf(call *adapters.Call) destination {
-	to := destination{dialled: addressOf(call.Host, call.Request.URL.Scheme)}
+	to := destination{dialled: addressOf(call.Host, call.Request.URL.Scheme).normal()}
 	if host := virtualHost(call); host != "" {
-		to.named = addressOf(host, call.Request.URL.Scheme)
+		to.named = addressOf(host, call.Request.URL.Scheme).normal()
 	}
 	return to
 }
 
 func (d *destination) isAmong(patterns []hostPattern) bool {
 	for i := range patterns {
-		if d.dialled.matches(patterns[i]) || d.named.name != "" && d.named.matches(patterns[i]) {
+		if d.dialled.reaches(&patterns[i]) || d.named.name != "" && d.named.reaches(&patterns[i]) {
 			return true
 		}
 	}
@@ -87,6 +131,24 @@ func (d *destination) isAmong(patterns []hostPattern) bool {
 func onHost(patterns []hostPattern, call *adapters.Call) bool {
 	to := destinationOf(call)
 	return to.isAmong(patterns)
+}
+
+// homeOf returns one name for a host, whichever of its names is given, so that
+// what is kept about the host is kept once. That is the policy's own name for
+// it where there is one, under which callers of that name have always had it.
+func homeOf(patterns []hostPattern, hostport, scheme string) string {
+	if scheme != "http" && scheme != "https" {
+		return hostport // a stdio server has one name
+	}
+	at := addressOf(hostport, scheme).normal()
+	if i := slices.IndexFunc(patterns, func(h hostPattern) bool { return h.isExact() && at.reaches(&h) }); i >= 0 {
+		at.name = string(patterns[i].name)
+	} else if slices.Contains(loopback, glob(at.name)) {
+		at.name = string(loopback[0])
+	} else if strings.HasSuffix(at.name, ".svc") {
+		at.name += ".cluster.local"
+	}
+	return strings.TrimSuffix(net.JoinHostPort(at.name, at.port), ":"+addressOf("", scheme).port)
 }
 
 // virtualHost returns the Host header, if it is not where the call goes.

@@ -41,7 +41,12 @@ type MemoryRecord struct{ Store, ID, Owner string }
 
 func (m *MemoryCall) storeOf(namespace string) string {
 	container, _ := m.plan.memory.bound.params[m.plan.memory.host.Container].(string)
-	return strings.TrimSuffix(m.plan.Call.Host+"/"+container+namespace, "/")
+	call, patterns := m.plan.Call, m.plan.memory.host.Host
+	host := call.Host
+	if to := (destination{dialled: destinationOf(call).dialled}); !to.isAmong(patterns) {
+		host = virtualHost(call)
+	}
+	return strings.TrimSuffix(homeOf(patterns, host, call.Request.URL.Scheme)+"/"+memory.RecordID(container)+namespace, "/")
 }
 
 func (m *MemoryCall) mayRead(owner string) bool {

@@ -13,6 +13,9 @@ import (
 // isolate is the session check of a request to a memory host. From here on the
 // call is the narrowed one, and its session is known.
 func (p *Pipeline) isolate(x *exchange) error {
+	if err := p.findAlias(x); err != nil {
+		return err
+	}
 	call, err := x.plan.Confine()
 	if refusal, refused := errors.AsType[*adapters.Refusal](err); refused && x.plan.Observe {
 		p.wouldHave(x, adapters.Refused, "", refusal.Code)
@@ -30,6 +33,17 @@ func (p *Pipeline) isolate(x *exchange) error {
 	caller.Session = call.Session
 	x.memory, x.plan = call, x.policy.Plan(x.call, caller)
 	return nil
+}
+
+// findAlias plans a call again if its host resolves to a memory service.
+func (p *Pipeline) findAlias(x *exchange) error {
+	aliased := x.plan.WithMemoryAlias(p.isolation.Resolve)
+	if aliased == nil {
+		return nil
+	}
+	x.policy = aliased
+	p.plan(x, x.call.Request)
+	return p.replanWithBody(x)
 }
 
 // screened makes a send, and on a memory host checks the records that the call

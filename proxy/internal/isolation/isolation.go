@@ -16,6 +16,8 @@ import (
 	"log/slog"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
@@ -35,6 +37,7 @@ type Guard struct {
 	// indexed and visits save writing what this process has written already.
 	indexed recent[policy.MemoryRecord]
 	visits  recent[presence]
+	names   *lru.Cache[string, resolved]
 }
 
 type presence struct {
@@ -43,7 +46,10 @@ type presence struct {
 }
 
 // New returns a guard.
-func New(store *coordstore.Store, log *slog.Logger) *Guard { return &Guard{store: store, log: log} }
+func New(store *coordstore.Store, log *slog.Logger) *Guard {
+	names, _ := lru.New[string, resolved](remembered) // the size is positive
+	return &Guard{store: store, log: log, names: names}
+}
 
 // Visit is one admitted call.
 type Visit struct {
