@@ -11,9 +11,6 @@ import (
 	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
-// maxListed is how many changed fields a refusal names.
-const maxListed = 100
-
 // Standing says how far a base still is what its reader's next write starts from.
 type Standing int
 
@@ -89,13 +86,13 @@ func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Rulin
 				ruling.Merged = true
 				return ruling
 			}
-			cause += ", and you both changed " + strings.Join(listed(conflicts), ", ")
+			cause += ", and you both changed " + strings.Join(conflicts, ", ")
 		}
 	}
 
-	refusal := a.stale(cause, &current).With("changed", listed(ruling.Changed))
+	refusal := a.stale(cause, &current).With("changed", append([]string{}, ruling.Changed...))
 	if len(conflicts) > 0 {
-		refusal = refusal.With("conflicts", listed(conflicts))
+		refusal = refusal.With("conflicts", conflicts)
 	}
 	return Ruling{Refusal: refusal, Changed: ruling.Changed}
 }
@@ -178,8 +175,4 @@ func (a *Access) stale(cause string, current *Document) *adapters.Refusal {
 		refusal = refusal.With("current", string(current.Body))
 	}
 	return refusal
-}
-
-func listed(paths []string) []string {
-	return append([]string{}, paths[:min(len(paths), maxListed)]...)
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 )
 
-// countSyntax bounds a count, so that 1e999999999 is never written out.
+// countSyntax bounds a count, so that 1e999 is never written out.
 var countSyntax = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^-?(?:0|[1-9][0-9]{0,399})(?:\.([0-9]{1,400}))?(?:[eE][+-]?[0-9]{1,3})?$`)
+	return regexp.MustCompile(`^-?(?:0|[1-9][0-9]{0,399})(?:\.([0-9]{1,400}))?(?:[eE][+-]?[0-9]{1,2})?$`)
 })
 
 // sum returns theirs + mine - base, exactly. A counter that is new starts at 0.

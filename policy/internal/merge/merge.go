@@ -9,10 +9,10 @@
 // index does not say which item is meant. [Rules] make exceptions.
 //
 // All functions are pure, and change none of the jsondoc values that they get.
+// Each visits a value a fixed number of times, however deep it lies.
 package merge
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/semel-proxy/semel/adapters/jsondoc"
@@ -29,120 +29,96 @@ type Rules struct {
 	Appends []selector.Selector
 }
 
-const root = "$"
-
-// absent stands for a member that an object lacks, which is not null.
-type absent struct{}
-
-// places are the rules, resolved against the documents at hand.
-type places struct {
-	ignored, counters, appends map[string]bool
-	conflicts                  []string
-}
-
-func (r Rules) resolve(documents ...any) *places {
-	find := func(selectors []selector.Selector) map[string]bool {
-		found := map[string]bool{}
-		for _, s := range selectors {
-			for _, document := range documents {
-				for _, path := range s.Paths(document) {
-					found[path] = true
-				}
-			}
-		}
-		return found
-	}
-	return &places{ignored: find(r.Ignore), counters: find(r.Counters), appends: find(r.Appends)}
-}
-
-// Changed returns the JSONPaths at which two documents differ, in order.
-func (r Rules) Changed(before, after any) []string {
-	return r.resolve(before, after).changed(nil, root, before, after)
-}
-
-func (p *places) changed(found []string, path string, before, after any) []string {
-	old, wasObject := before.(map[string]any)
-	now, isObject := after.(map[string]any)
-	switch {
-	case p.same(path, before, after):
-		return found
-	case !wasObject || !isObject:
-		return append(found, path)
-	}
-	for _, name := range names(old, now) {
-		found = p.changed(found, selector.Member(path, name), member(old, name), member(now, name))
-	}
-	return found
-}
-
 // Merge returns theirs with the changes from base to mine made to it. If there
-// are conflicts, it returns their JSONPaths instead.
+// are conflicts, it returns the first of their JSONPaths instead.
 func (r Rules) Merge(base, mine, theirs any) (merged any, conflicts []string) {
-	p := r.resolve(base, mine, theirs)
-	if merged = p.merge(root, base, mine, theirs); len(p.conflicts) > 0 {
-		return nil, p.conflicts
+	var w merger
+	if merged = w.merge(r.resolve(base, mine, theirs), base, mine, theirs); len(w.paths) > 0 {
+		return nil, w.paths
 	}
 	return merged, nil
 }
 
-func (p *places) merge(path string, base, mine, theirs any) any {
+// merger is one merge's walk, which reports conflicts.
+type merger struct{ report }
+
+// merge compares only what it does not descend into, so nothing is compared
+// again for each object around it.
+func (w *merger) merge(p place, base, mine, theirs any) any {
+	if b, m, t, ok := all[map[string]any](base, mine, theirs); ok && !p.ignored.Selected() {
+		return w.mergeObjects(p, b, m, t, w.merge)
+	}
 	switch {
 	case jsondoc.Equal(base, mine):
 		return theirs
-	case jsondoc.Equal(base, theirs), p.ignored[path]:
+	case jsondoc.Equal(base, theirs), p.ignored.Selected():
 		return mine
 	}
-	if merged, ok := p.combine(path, base, mine, theirs); ok {
+	if merged, ok := w.combine(p, base, mine, theirs); ok {
 		return merged
 	}
 	switch {
-	case p.same(path, base, mine):
+	case p.same(base, mine):
 		return theirs
-	case !p.same(path, base, theirs):
-		p.conflicts = append(p.conflicts, path)
+	case !p.same(base, theirs):
+		w.add()
 	}
 	return mine
 }
 
-// combine merges a place that both sides changed, if it is of a kind that can be.
-func (p *places) combine(path string, base, mine, theirs any) (any, bool) {
-	if p.counters[path] {
-		return sum(base, mine, theirs)
-	}
-	if b, m, t, ok := all[map[string]any](base, mine, theirs); ok {
-		merged := make(map[string]any, len(t))
-		for _, name := range names(b, m, t) {
-			value := p.merge(selector.Member(path, name), member(b, name), member(m, name), member(t, name))
-			if value != (absent{}) {
-				merged[name] = value
-			}
+func (w *merger) mergeObjects(p place, base, mine, theirs map[string]any, merge func(p place, base, mine, theirs any) any) any {
+	merged := make(map[string]any, len(theirs))
+	for _, name := range names(base, mine, theirs) {
+		w.enter(name)
+		if value := merge(p.member(name), member(base, name), member(mine, name), member(theirs, name)); value != (absent{}) {
+			merged[name] = value
 		}
-		return merged, true
+		w.leave()
 	}
-	if b, m, t, ok := all[[]any](base, mine, theirs); ok {
-		return p.combineArrays(path, b, m, t)
-	}
-	return nil, false
+	return merged
 }
 
-func (p *places) combineArrays(path string, base, mine, theirs []any) (any, bool) {
-	keeps := func(side []any) bool { return len(side) >= len(base) && p.same(path, base, side[:len(base)]) }
-	onlyCounted := func(side []any) bool { return equalBut(path, base, side, p.ignored, p.counters) }
+// combine merges a counter or an array that both sides changed, if it can be.
+func (w *merger) combine(p place, base, mine, theirs any) (any, bool) {
+	if p.counters.Selected() {
+		return sum(base, mine, theirs)
+	}
+	b, m, t, ok := all[[]any](base, mine, theirs)
+	keeps := func(side []any) bool { return p.appends.Selected() && len(side) >= len(b) && p.same(b, side[:len(b)]) }
 	switch {
-	case p.appends[path] && keeps(mine):
-		return append(slices.Clip(theirs), mine[len(base):]...), true
-	case p.appends[path] && keeps(theirs):
-		return append(slices.Clip(mine), theirs[len(base):]...), true
-	case len(base) > 0 && onlyCounted(mine) && onlyCounted(theirs):
-		// No item has moved, so an index does say which is meant.
-		merged := make([]any, len(base))
-		for i := range base {
-			merged[i] = p.merge(selector.Item(path, i), base[i], mine[i], theirs[i])
-		}
-		return merged, true
+	case !ok:
+		return nil, false
+	case keeps(m):
+		return append(slices.Clip(t), m[len(b):]...), true
+	case keeps(t):
+		return append(slices.Clip(m), t[len(b):]...), true
+	case len(b) > 0 && p.sameButCounts(b, m) && p.sameButCounts(b, t):
+		return w.mergeAligned(p, b, m, t), true
 	default:
 		return nil, false
 	}
+}
+
+// mergeAligned is for values that differ only in counters and in what is ignored.
+// No item has moved, so an index does say which is meant.
+func (w *merger) mergeAligned(p place, base, mine, theirs any) any {
+	if p.ignored.Selected() {
+		return w.merge(p, base, mine, theirs)
+	}
+	if b, m, t, ok := all[map[string]any](base, mine, theirs); ok {
+		return w.mergeObjects(p, b, m, t, w.mergeAligned)
+	}
+	b, m, t, ok := all[[]any](base, mine, theirs)
+	if !ok {
+		return w.merge(p, base, mine, theirs)
+	}
+	merged := make([]any, len(b))
+	for i := range b {
+		w.enterItem(i)
+		merged[i] = w.mergeAligned(p.item(i), b[i], m[i], t[i])
+		w.leave()
+	}
+	return merged
 }
 
 // all asserts the type of three values, of which the base may be absent or
@@ -152,51 +128,4 @@ func all[T any](base, mine, theirs any) (b, m, t T, ok bool) {
 	m, mineIs := mine.(T)
 	t, theirsIs := theirs.(T)
 	return b, m, t, (baseIs || base == absent{} || base == nil) && mineIs && theirsIs
-}
-
-// same reports whether two values differ only in what is ignored.
-func (p *places) same(path string, a, b any) bool {
-	if len(p.ignored) == 0 {
-		return jsondoc.Equal(a, b)
-	}
-	return equalBut(path, a, b, p.ignored, nil)
-}
-
-func equalBut(path string, a, b any, ignored, counters map[string]bool) bool {
-	if ignored[path] || counters[path] && isCount(a) && isCount(b) {
-		return true
-	}
-	switch a := a.(type) {
-	case map[string]any:
-		b, ok := b.(map[string]any)
-		return ok && !slices.ContainsFunc(names(a, b), func(name string) bool {
-			return !equalBut(selector.Member(path, name), member(a, name), member(b, name), ignored, counters)
-		})
-	case []any:
-		b, ok := b.([]any)
-		ok = ok && len(a) == len(b)
-		for i := 0; ok && i < len(a); i++ {
-			ok = equalBut(selector.Item(path, i), a[i], b[i], ignored, counters)
-		}
-		return ok
-	default:
-		return jsondoc.Equal(a, b)
-	}
-}
-
-func member(object map[string]any, name string) any {
-	if value, ok := object[name]; ok {
-		return value
-	}
-	return absent{}
-}
-
-// names returns the names that any of the objects has, in order.
-func names(objects ...map[string]any) []string {
-	var found []string
-	for _, object := range objects {
-		found = slices.AppendSeq(found, maps.Keys(object))
-	}
-	slices.Sort(found)
-	return slices.Compact(found)
 }
