@@ -29,6 +29,8 @@ type Access struct {
 	Use      Use
 	// Merges says that a stale write is merged where it can be.
 	Merges bool
+	// KeepsOlder says that a write may start from an older read than the latest.
+	KeepsOlder bool
 	// SettlesIn is how long a write whose outcome is unknown keeps others out.
 	SettlesIn time.Duration
 
@@ -60,7 +62,7 @@ func (r *resource) access(p *Plan) *Access {
 	found := func(rule *accessRule, bound binding, use Use) *Access {
 		return &Access{
 			Resource: r.Name, Use: use, Merges: r.OnConflict == "merge", SettlesIn: r.SettlesIn.or(30 * time.Second),
-			plan: p, of: r, rule: rule, bound: bound,
+			KeepsOlder: r.OlderReads != "forget", plan: p, of: r, rule: rule, bound: bound,
 		}
 	}
 	for _, rule := range r.Read {

@@ -32,10 +32,14 @@ type Reading struct {
 	target       url.URL
 	header       http.Header // what chooses among representations
 	body         []byte      // JSON, or nil
+	size         int
 }
 
 // Size is about how many bytes the reading holds on to.
 func (r *Reading) Size() int {
+	if r.size > 0 {
+		return r.size
+	}
 	size := len(r.target.String()) + len(r.body)
 	for _, values := range r.header {
 		size += len(strings.Join(values, ""))
@@ -64,6 +68,7 @@ func (a *Access) Reading() *Reading {
 	if body != nil {
 		r.body, _ = jsondoc.Marshal(body) // a value always marshals
 	}
+	r.size = r.Size()
 	return r
 }
 

@@ -18,6 +18,9 @@ type Standing int
 const (
 	// Sound is a base as it was read, or as its reader's own write left it.
 	Sound Standing = iota
+	// Inferred is one of several reads that a write may have started from. A merge
+	// would be a guess, so it serves only if nothing changed.
+	Inferred
 	// Doubtful is one whose reader has since made a write that may have landed.
 	// A merge could count that write twice, so it serves only if nothing changed.
 	Doubtful
@@ -30,6 +33,11 @@ const (
 type Base struct {
 	Document
 	Standing Standing
+	// Written says that a write left it, and Sent is that writer's own copy, if it was kept.
+	Written bool
+	Sent    Document
+	// Overlapped says that it was read during another read, and so by a second reader.
+	Overlapped bool
 }
 
 // Ruling is what becomes of a write, given the document as it is now.
@@ -63,7 +71,7 @@ func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Rulin
 	before, after, parsed := a.parse(base.Document, current)
 	if parsed {
 		ruling.Changed = a.of.rules().Changed(before, after)
-	} else if base.Exists != current.Exists || !bytes.Equal(base.Body, current.Body) {
+	} else if !base.Same(current) {
 		ruling.Changed = []string{"$"}
 	}
 	var cause string
@@ -75,12 +83,14 @@ func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Rulin
 		return ruling
 	case base.Standing == Doubtful:
 		cause = "it has changed since you read it, perhaps by your own last write"
+	case base.Standing == Inferred:
+		cause = "it has changed since a read that this write seems to start from, so the write could erase that change"
 	case !current.Exists:
 		cause = "it has been deleted since you read it"
 	case !base.Exists:
-		cause = "someone else has created it since you looked"
+		cause = "it has been created since you looked"
 	default:
-		cause = "someone else has changed it since you read it"
+		cause = "it has changed since you read it"
 		if parsed && a.mayMerge() {
 			if ruling.Edit.Body, conflicts = a.merge(before, after); len(conflicts) == 0 {
 				ruling.Merged = true

@@ -34,6 +34,8 @@ type resource struct {
 	Appends []selector.Selector `yaml:"appends"`
 	// Whether a caller may replace a document that it has not read. The default is refuse.
 	BlindWrites string `yaml:"blind_writes" enum:"refuse,allow"`
+	// Whether a write may have started from an older read than the latest, as where agents share a process. The default is check.
+	OlderReads string `yaml:"older_reads" enum:"check,forget"`
 	// How long a write whose outcome is unknown may still land, and so keeps others out. The default is 30s.
 	SettlesIn *duration `yaml:"settles_in"`
 	settings

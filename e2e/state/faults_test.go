@@ -1,7 +1,6 @@
 package state_test
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -69,13 +68,7 @@ func TestAReaderThatGivesUpOnItsWriteAndMakesItAgain(t *testing.T) {
 	site := newSite(t, "")
 	api, gate := newAPI(site, `{"points":5}`), harness.NewGate(t)
 	ann, _ := readers(t, site.Sidecar(), api.URL+"/merging/1")
-	arrived := api.holdUp(http.MethodPut, gate)
-	ctx, hangUp := context.WithCancel(t.Context())
-	go func() {
-		<-arrived
-		hangUp()
-	}()
-	ann.sidecar.DoContext(ctx, http.MethodPut, ann.url, `{"points":6}`, "Semel-Session: ann")
+	ann.giveUp(t, api.holdUp(http.MethodPut, gate), `{"points":6}`)
 
 	ann.get()
 	again := ann.begin(`{"points":6}`)
@@ -167,6 +160,20 @@ func TestAnEvictedBase(t *testing.T) {
 	wantStale(t, all[255].put(`{}`))
 	api.want(t, document, 0)
 	all[297].put(`{}`).Want(t, ok, "executed")
+}
+
+func TestAReaderWhoseBaseWasEvictedIsNotTakenForAnother(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, "limits: {bases: 64KiB}")
+	api, sidecar := newAPI(site, `{}`), site.Sidecar()
+	process, other := reader{sidecar, "", api.URL + "/merging/1"}, reader{sidecar, "", api.URL + "/merging/2"}
+	other.get()
+	for i := range 12 {
+		api.set(encode(map[string]any{"points": i, "text": strings.Repeat("x", 8<<10)}))
+		process.get(traced(i))
+	}
+	wantStale(t, process.put(`{"points":1}`, traced(0)))
+	other.put(`{}`).Want(t, ok, "executed") // older reads do not push out another document's latest
 }
 
 func TestWithoutTheStoreReadsFlowAndWritesDoNot(t *testing.T) {

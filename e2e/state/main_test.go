@@ -86,10 +86,20 @@ func (r reader) put(body string, headers ...string) harness.Reply {
 }
 
 // begin makes a PUT in the background.
-func (r reader) begin(body string) <-chan harness.Reply {
+func (r reader) begin(body string, headers ...string) <-chan harness.Reply {
 	reply := make(chan harness.Reply, 1)
-	go func() { reply <- r.put(body) }()
+	go func() { reply <- r.put(body, headers...) }()
 	return reply
+}
+
+// giveUp makes a PUT, and hangs up once it has arrived.
+func (r reader) giveUp(t testing.TB, arrived <-chan struct{}, body string, headers ...string) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	go func() {
+		<-arrived
+		hangUp()
+	}()
+	r.sidecar.DoContext(ctx, http.MethodPut, r.url, body, append(headers, "Semel-Session: "+r.session)...)
 }
 
 // readers returns Ann and Bob, who have both just read the document.

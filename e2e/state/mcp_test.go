@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"strings"
@@ -81,7 +82,7 @@ func TestMCPTools(t *testing.T) {
 					t.Fatal(err)
 				}
 				t.Cleanup(func() { _ = session.Close() })
-				return tools{t, session}
+				return tools{t: t, session: session}
 			}
 			ann, bob := connect("ann"), connect("bob")
 
@@ -101,13 +102,37 @@ func TestMCPTools(t *testing.T) {
 			}
 			bob.call("put_note", `{"id":"2","note":{"title":"new"}}`, "executed")
 			api.want(t, `{"points":7,"title":"Eve's"}`, 4)
+
+			subAgents(t, api, ann)
 		})
 	}
+}
+
+// subAgents has two agents share one connection.
+func subAgents(t *testing.T, api *api, connection tools) {
+	summariser, reviewer := connection, connection
+	overlap := func(want, document string) {
+		t.Helper()
+		api.set(unreviewed)
+		summariser.call("get_note", `{"id":"1"}`, "")
+		reviewer.call("get_note", `{"id":"1"}`, "")
+		reviewer.call("put_note", `{"id":"1","note":`+reviewed+`}`, "executed")
+		summariser.call("put_note", `{"id":"1","note":`+summarised+`}`, want)
+		if got := api.document(); got != document {
+			t.Errorf("with %v the note is %s", summariser.meta, got)
+		}
+	}
+	overlap("stale_write", reviewed)
+	summariser.meta, reviewer.meta = mcp.Meta{"traceparent": traceparent(1)}, mcp.Meta{"traceparent": traceparent(2)}
+	overlap("merged", both)
+	summariser.meta, reviewer.meta = mcp.Meta{"baggage": "session.id=1"}, mcp.Meta{"baggage": "session.id=2"}
+	overlap("merged", both)
 }
 
 type tools struct {
 	t       *testing.T
 	session *mcp.ClientSession
+	meta    mcp.Meta
 }
 
 // call wants a mark, or the code of a refusal, and returns the result's text.
@@ -115,7 +140,7 @@ func (c tools) call(name, arguments, want string) string {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
 	defer cancel()
-	result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: decode[fields](arguments)})
+	result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Meta: maps.Clone(c.meta), Name: name, Arguments: decode[fields](arguments)})
 	if err != nil {
 		c.t.Fatal(err)
 	}

@@ -142,6 +142,13 @@ func TestStaleWrites(t *testing.T) {
 		api.want(t, `{"by":"bob"}`, 2)
 		api.WantCount(4)
 		sidecar.WaitLog("a write was stale, and would have been refused")
+
+		process := reader{site.Sidecar(), "", api.URL + "/watched/2"}
+		process.get(traced(1))
+		process.get(traced(2))
+		process.put(`{"by":"ann"}`, traced(1)).Want(t, ok, "")
+		process.put(`{"by":"bob"}`, traced(2)).Want(t, ok, "")
+		process.sidecar.WaitLog("a write was stale, and would have been refused")
 	})
 }
 

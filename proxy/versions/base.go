@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -17,49 +18,91 @@ import (
 // same reader's writes. One from a later read is not for this write to touch.
 func (w *Write) kin(base *coordstore.Base) bool {
 	if w.base == nil {
-		return base == nil || base.Read == ""
+		return base.Read == "" && base.Tag == w.matched
 	}
-	return base != nil && base.Read == w.base.Read
+	return base.Read == w.base.Read && (base.ID == w.base.ID && base.Tag == w.base.Tag || base.Tag == w.matched)
 }
 
 // catchUp takes in what the reader's own writes did while this one waited, so
 // that a reader never conflicts with itself.
 func (w *Write) catchUp() {
-	if latest := w.bases.Get(w.reader); w.kin(latest) {
-		w.base = latest
+	bases := w.bases.Get(w.reader)
+	if w.base = cmp.Or(latest(those(bases, w.kin)), w.base); w.base == nil {
+		return
 	}
-	if w.glance().Unsettled {
+	own, _ := candidates(bases, w.tag)
+	w.rivals = rivals(own, w.base, w.tag, w.began)
+	w.meant = slices.ContainsFunc(own, func(base *coordstore.Base) bool { return base.Refused == w.digest && !base.Outstanding })
+	if glanceOf(w.base).Unsettled {
 		w.base = lowered(w.base, policy.Doubtful)
 	}
 }
 
-func (w *Write) glance() coordstore.Glance {
-	if w.base == nil || w.base.Glance == nil {
+func glanceOf(base *coordstore.Base) coordstore.Glance {
+	if base.Glance == nil {
 		return coordstore.Glance{}
 	}
-	return w.base.Glance()
+	return base.Glance()
 }
 
-// spend is for a write that was refused.
-func (w *Write) spend() {
-	w.update(func(base *coordstore.Base) *coordstore.Base {
-		if w.kin(base) {
-			return lowered(base, policy.Spent)
+// spend is for a write that was refused. If it seemed to start from an older
+// read, the latest base is someone else's, and stays as it is.
+func (w *Write) spend(older *coordstore.Base) {
+	w.update(func(bases []*coordstore.Base) []*coordstore.Base {
+		if older == nil {
+			return w.replace(bases, lowered(latest(those(bases, w.kin)), policy.Spent))
 		}
-		return base
+		changeAll(bases, func(base *coordstore.Base) bool { return base.ID == older.ID },
+			func(base *coordstore.Base) { base.Refused, base.Outstanding = w.digest, true })
+		return bases
 	})
 }
 
-// moveBase is for a write that may have landed, while the document is still held.
-func (w *Write) moveBase(ctx context.Context, attempt *coordstore.Attempt, outcome adapters.Outcome, merged bool, answer *adapters.Answer) {
-	standing := policy.Doubtful
-	var left *coordstore.Base
-	if merged {
-		standing = policy.Spent
-	} else if outcome == adapters.Succeeded && w.reading != nil {
-		left = w.readBack(ctx, attempt, answer)
+// replace marks the write's base as used, and makes next its reader's base,
+// unless that is nil or the reader has read again.
+func (w *Write) replace(bases []*coordstore.Base, next *coordstore.Base) []*coordstore.Base {
+	changeAll(bases, w.kin, func(base *coordstore.Base) {
+		// A replacement was made from some read. Any other write may be blind,
+		// and must not take away the base of a reader that has a tag.
+		if own := base.Tag == w.matched; own || w.plan.Access.Use == policy.Replaces {
+			base.Outstanding, base.Lent = false, !own
+		}
+	})
+	if next == nil || slices.ContainsFunc(bases, func(base *coordstore.Base) bool { return w.readSince(base) && w.mayBeOwn(base) }) {
+		return bases
 	}
-	w.move(attempt.Record().ID, left, standing)
+	next.Tag, next.Ended = w.matched, time.Now()
+	next.Outstanding, next.Lent, next.Overlapped, next.Refused = false, false, false, ""
+	return superseded(bases, next)
+}
+
+// readSince reports whether a base is from a later read than the write's own.
+func (w *Write) readSince(base *coordstore.Base) bool {
+	return base.Read != "" && base.Ended.After(w.began) && !w.kin(base) && !base.Tag.OtherSession(w.tag)
+}
+
+// mayBeOwn reports whether a base has all by which the write's own was found.
+func (w *Write) mayBeOwn(base *coordstore.Base) bool {
+	for i, part := range w.matched {
+		if part != "" && base.Tag[i] != part {
+			return false
+		}
+	}
+	return true
+}
+
+// nextBase is for a write that may have landed, while the document is still
+// held. Where what it left is not known, the old base stays with a lower standing.
+func (w *Write) nextBase(ctx context.Context, attempt *coordstore.Attempt, outcome adapters.Outcome, merged bool, answer *adapters.Answer) *coordstore.Base {
+	if merged {
+		return lowered(w.base, policy.Spent)
+	}
+	if outcome == adapters.Succeeded && w.reading != nil {
+		if left := w.readBack(ctx, attempt, answer); left != nil {
+			return left
+		}
+	}
+	return lowered(w.base, policy.Doubtful)
 }
 
 // readBack returns the document as the write left it, or nil if that is not
@@ -76,26 +119,31 @@ func (w *Write) readBack(ctx context.Context, attempt *coordstore.Attempt, answe
 	if attempt.Confirm(ctx) != nil {
 		return nil
 	}
-	left := &coordstore.Base{Base: policy.Base{Document: document}, Reading: w.reading, At: began}
+	left := &coordstore.Base{Base: policy.Base{Document: document, Written: true}, Reading: w.reading, At: began}
 	if w.base != nil {
 		left.Read = w.base.Read
+	}
+	if len(w.rivals) > 0 {
+		left.Sent = w.plan.Access.Sent(&w.base.Base)
 	}
 	return left
 }
 
-// move makes left the reader's base. If that is nil, the old one stays with a
-// lower standing. Either way only a retry of this write is identified as it was.
-func (w *Write) move(id string, left *coordstore.Base, standing policy.Standing) {
-	w.update(func(base *coordstore.Base) *coordstore.Base {
-		if !w.kin(base) {
-			// A reader that looked during its own write may have missed it, and make it again.
-			return lowered(base, policy.Doubtful)
+// move makes next, which may be nil, the reader's base. Only a retry of this
+// write is then identified as it was.
+func (w *Write) move(id string, next *coordstore.Base, unanswered bool) {
+	if next != nil {
+		next.ID, next.Write, next.From, next.Unanswered = id, w.digest, w.from, unanswered
+	}
+	w.update(func(bases []*coordstore.Base) []*coordstore.Base {
+		// A reader that looked during its own write may have missed it, and make it
+		// again. One that gave the write up may do so under a new trace.
+		for i, base := range bases {
+			if w.readSince(base) && (w.mayBeOwn(base) || unanswered && base.ID == base.Read) {
+				bases[i] = lowered(base, policy.Doubtful)
+			}
 		}
-		next := cmp.Or(left, lowered(base, standing))
-		if next != nil {
-			next.ID, next.Write, next.From = id, w.digest, w.from
-		}
-		return next
+		return w.replace(bases, next)
 	})
 }
 
@@ -110,16 +158,23 @@ func bypassed(answer *adapters.Answer, after policy.Document) bool {
 }
 
 // Passed says that the write went upstream with no check.
-func (w *Write) Passed() { w.move(rand.Text(), nil, policy.Doubtful) }
+func (w *Write) Passed() { w.move(rand.Text(), lowered(w.base, policy.Doubtful), true) }
 
 // Observed counts a write that succeeded with no check, and calls stale, on
 // another goroutine, if another reader's write had come since its base.
 func (w *Write) Observed(stale func(coordstore.Conflict)) {
 	by := coordstore.Writer{Agent: w.plan.Agent, Session: w.plan.Session, At: time.Now().UTC()}
-	w.move(rand.Text(), nil, policy.Spent)
+	neighbour := w.base != nil && slices.ContainsFunc(w.bases.Get(w.reader), func(base *coordstore.Base) bool {
+		return base.Write != "" && base.At.After(w.base.At) && !base.Tag.MayBe(w.matched)
+	})
+	next := lowered(w.base, policy.Spent)
+	if next != nil {
+		next.At = w.began
+	}
+	w.move(rand.Text(), next, false)
 	w.store.ObserveWrite(w.at.Key, by, w.names(), func(prior coordstore.Version) {
-		if own := prior.Last.Agent == by.Agent && prior.Last.Session == by.Session; !own && w.overtakenBy(prior) {
-			stale(w.conflict(prior, nil))
+		if own := prior.Last.Agent == by.Agent && prior.Last.Session == by.Session; neighbour || !own && overtaken(w.base, prior) {
+			stale(w.conflict(w.base, prior, nil))
 		}
 	})
 }

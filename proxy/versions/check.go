@@ -1,6 +1,7 @@
 package versions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -15,14 +16,16 @@ import (
 func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Ruling, error) {
 	access := w.plan.Access
 	var base *policy.Base
+	var older *coordstore.Base
 	if w.base != nil {
-		base, w.reading = &w.base.Base, w.base.Reading
+		base, older = w.start()
+		w.reading = w.base.Reading
 	}
 	if !access.Checks(base) {
 		return policy.Ruling{}, nil
 	}
 	if w.reading = access.Rereading(w.reading); w.reading == nil {
-		w.Conflict = w.conflict(prior, nil)
+		w.Conflict = w.conflict(w.base, prior, nil)
 		return policy.Ruling{}, access.Unread(nil)
 	}
 	current, err := w.reread(ctx)
@@ -32,14 +35,40 @@ func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Rul
 
 	ruling := access.Reconcile(base, current, w.reading)
 	if w.Conflict = (coordstore.Conflict{}); ruling.Merged || ruling.Refusal != nil {
-		w.Conflict = w.conflict(prior, ruling.Changed)
+		w.Conflict = w.conflict(cmp.Or(older, w.base), prior, ruling.Changed)
 	}
 	if ruling.Refusal != nil {
-		w.spend()
+		w.spend(older)
 		return ruling, ruling.Refusal
 	}
 	return ruling, nil
 }
+
+// start returns what the write is checked against. Older is set if that is not
+// the latest base, but a read that the write's content points to.
+func (w *Write) start() (_ *policy.Base, older *coordstore.Base) {
+	if w.base.Standing == policy.Spent {
+		return &w.base.Base, nil
+	}
+	switch older, certain := w.trace(); {
+	case older != nil && !w.meant:
+		return &lowered(older, policy.Inferred).Base, older
+	case certain || w.named():
+		return &w.base.Base, nil
+	default:
+		return &lowered(w.base, policy.Inferred).Base, nil
+	}
+}
+
+func (w *Write) trace() (older *coordstore.Base, certain bool) {
+	if len(w.rivals) == 0 {
+		return nil, true
+	}
+	return trace(w.rivals, w.plan.Access.Origins(&w.base.Base, w.repeat))
+}
+
+// named reports whether the writer says who it is, so that its latest base is its own.
+func (w *Write) named() bool { return w.matched != policy.Tag{} || w.plan.NamesSession() }
 
 // reread tries again where the fault may pass.
 func (w *Write) reread(ctx context.Context) (policy.Document, error) {
@@ -75,23 +104,23 @@ func (w *Write) names() coordstore.Version {
 	return coordstore.Version{Resource: w.plan.Access.Resource, ID: w.at.ID, Host: w.at.Host}
 }
 
-func (w *Write) conflict(prior coordstore.Version, changed []string) coordstore.Conflict {
+func (w *Write) conflict(from *coordstore.Base, prior coordstore.Version, changed []string) coordstore.Conflict {
 	const named = 20
 	conflict := coordstore.Conflict{
 		Resource: w.plan.Access.Resource, ID: w.at.ID, Changed: strings.Join(changed[:min(len(changed), named)], ", "),
 	}
-	if w.overtakenBy(prior) {
+	if overtaken(from, prior) {
 		conflict.OvertakenBy = prior.Last
 	}
 	return conflict
 }
 
-// overtakenBy reports whether another write made a version since the base was
+// overtaken reports whether another write made a version since the base was
 // read. Clocks decide where the look-up failed, or came after that write.
-func (w *Write) overtakenBy(version coordstore.Version) bool {
-	if w.base == nil || version.Last.Call == w.base.ID {
+func overtaken(base *coordstore.Base, version coordstore.Version) bool {
+	if base == nil || version.Last.Call == base.ID {
 		return false
 	}
-	seen := w.glance().Version
-	return seen != 0 && version.Revision > seen || version.Last.At.After(w.base.At)
+	seen := glanceOf(base).Version
+	return seen != 0 && version.Revision > seen || version.Last.At.After(base.At)
 }

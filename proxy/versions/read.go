@@ -3,6 +3,7 @@ package versions
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,9 +18,8 @@ const glancePatience = time.Second
 // Read is a caller's read of a document, from before it is sent.
 type Read struct {
 	visit
-	began  time.Time
-	before *coordstore.Base // the reader's base at that time
 	glance func() coordstore.Glance
+	id     string // of the base that it gave
 }
 
 // Read begins a read, and returns nil if the call names no document. The table
@@ -37,7 +37,7 @@ func (g *Guard) Read(plan *policy.Plan, memory int64) *Read {
 		return seen
 	})
 	go glance()
-	return &Read{visit: v, began: time.Now(), before: g.bases.Get(reader), glance: glance}
+	return &Read{visit: v, glance: glance}
 }
 
 // Saw takes the answer as the reader's base. Call it before the reply ends, or
@@ -55,23 +55,30 @@ func (r *Read) Saw(answer *adapters.Answer) {
 // policy turn to enforcing, no write can start from it.
 func (g *Guard) Observe(plan *policy.Plan, memory int64) {
 	if v, err := g.visit(plan, memory); err == nil {
-		r := Read{visit: v, began: time.Now()}
+		r := Read{visit: v}
 		r.remember(policy.Base{Standing: policy.Spent}, plan.Access.Reading())
 	}
 }
 
 // Lost says that what the reader now has is not known.
 func (r *Read) Lost() {
-	r.update(func(base *coordstore.Base) *coordstore.Base { return lowered(base, policy.Spent) })
+	r.update(func(bases []*coordstore.Base) []*coordstore.Base {
+		own, _ := candidates(bases, r.tag)
+		lost := lowered(latest(own), policy.Spent)
+		if lost == nil {
+			return bases
+		}
+		lost.Tag, lost.Outstanding, lost.Refused = r.tag, false, ""
+		return superseded(slices.DeleteFunc(bases, func(base *coordstore.Base) bool { return base.ID == r.id }), lost)
+	})
 }
 
 func (r *Read) remember(given policy.Base, reading *policy.Reading) {
-	id := rand.Text()
-	base := &coordstore.Base{Base: given, Reading: reading, At: r.began, Glance: r.glance, ID: id, Read: id}
-	r.update(func(latest *coordstore.Base) *coordstore.Base {
-		if latest != nil && latest.Write != "" && (r.before == nil || r.before.ID != latest.ID) {
-			return lowered(base, policy.Doubtful) // the reader's own write ended during the read
-		}
-		return base
+	r.id = rand.Text()
+	r.update(func(bases []*coordstore.Base) []*coordstore.Base {
+		return afterRead(bases, &coordstore.Base{
+			Base: given, Reading: reading, Tag: r.tag, At: r.began, Ended: time.Now(), Glance: r.glance, ID: r.id, Read: r.id,
+			Outstanding: given.Standing == policy.Sound && r.plan.Access.KeepsOlder,
+		})
 	})
 }

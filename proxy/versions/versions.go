@@ -10,6 +10,9 @@
 //	// Claim the identity. If the call is to execute:
 //	sent, err := write.Do(ctx, attempt, send)
 //
+// Agents that share a process are told apart by their calls' [policy.Tag], and
+// failing that by what they write.
+//
 // Content decides whether a write is stale, since that also catches a read that
 // overlapped a write, and a writer that bypasses Semel. The version in etcd
 // admits the write, and says who came in between.
@@ -19,6 +22,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
@@ -51,28 +55,19 @@ type visit struct {
 	plan   *policy.Plan
 	at     policy.Location
 	reader coordstore.Reader
+	tag    policy.Tag
+	began  time.Time
 	memory int64 // the bound on all bases
 }
 
 func (g *Guard) visit(plan *policy.Plan, memory int64) (visit, error) {
 	at, err := plan.Access.Locate(g.store.FingerprintKey())
 	reader := coordstore.Reader{Key: at.Key, Agent: plan.Agent, Session: plan.Session}
-	return visit{Guard: g, plan: plan, at: at, reader: reader, memory: memory}, err
+	return visit{Guard: g, plan: plan, at: at, reader: reader, tag: plan.Tag(), began: time.Now(), memory: memory}, err
 }
 
-func (v *visit) update(next func(*coordstore.Base) *coordstore.Base) {
+func (v *visit) update(next func([]*coordstore.Base) []*coordstore.Base) {
 	v.bases.Update(v.reader, v.memory, next)
-}
-
-// lowered returns a base with no better standing than the given one. It is no
-// longer where any write left it.
-func lowered(base *coordstore.Base, standing policy.Standing) *coordstore.Base {
-	if base == nil {
-		return nil
-	}
-	next := *base
-	next.Standing, next.Write, next.From = max(base.Standing, standing), "", ""
-	return &next
 }
 
 // unreadable is an answer that does not show the document.

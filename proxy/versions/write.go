@@ -41,6 +41,11 @@ type Write struct {
 	base    *coordstore.Base // nil if the writer has none
 	from    string           // the ID of the base that identifies the write
 	reading *policy.Reading
+
+	matched policy.Tag         // the parts of its tag that its base was found by
+	rivals  []*coordstore.Base // other reads that it may have started from
+	repeat  bool               // it equals the write that left its base
+	meant   bool               // it was refused, and has come again after a new read
 }
 
 // Write begins a write. The error is an [*adapters.Refusal].
@@ -49,7 +54,18 @@ func (g *Guard) Write(plan *policy.Plan, memory int64) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Write{visit: v, base: g.bases.Get(v.reader)}, nil
+	return v.write(), nil
+}
+
+func (v visit) write() *Write {
+	own, matched := candidates(v.bases.Get(v.reader), v.tag)
+	w := &Write{visit: v, base: latest(own), matched: matched}
+	if w.base == nil {
+		w.matched = v.tag
+	} else {
+		w.rivals = rivals(own, w.base, v.tag, v.began)
+	}
+	return w
 }
 
 // Identify returns what the ledger knows the write by. Call it once the whole
@@ -57,11 +73,20 @@ func (g *Guard) Write(plan *policy.Plan, memory int64) (*Write, error) {
 func (w *Write) Identify() (policy.Identity, error) {
 	w.digest = w.plan.Access.Digest(w.store.FingerprintKey())
 	if w.base != nil {
-		if w.from = w.base.ID; w.base.Write == w.digest {
-			w.from = w.base.From // a retry, whose first try has moved the base
+		if w.from = w.base.ID; w.isRetry() {
+			w.from = w.base.From // its first try has moved the base
 		}
 	}
 	return w.plan.Access.Identify(w.store.FingerprintKey(), w.from)
+}
+
+// isRetry is false for an equal write that is another agent's, as when two count from one version.
+func (w *Write) isRetry() bool {
+	if w.repeat = w.base.Write == w.digest; !w.repeat || w.base.Unanswered || w.named() {
+		return w.repeat
+	}
+	other, _ := w.trace()
+	return other == nil
 }
 
 // Do waits for the write's turn, checks it, and has it sent. An error means that
@@ -87,6 +112,7 @@ func (w *Write) Do(ctx context.Context, attempt *coordstore.Attempt, send Send) 
 		case <-time.After(endWait):
 		}
 	}()
+	caller := ctx
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), turn.Deadline())
 	defer cancel()
 
@@ -97,7 +123,8 @@ func (w *Write) Do(ctx context.Context, attempt *coordstore.Attempt, send Send) 
 		return nil, err
 	}
 	if outcome, merged = effectOf(sent), ruling.Merged; outcome != adapters.Failed {
-		w.moveBase(ctx, attempt, outcome, merged, sent.Answer)
+		next := w.nextBase(ctx, attempt, outcome, merged, sent.Answer)
+		w.move(attempt.Record().ID, next, outcome != adapters.Succeeded || caller.Err() != nil)
 	}
 	return sent, nil
 }
@@ -130,9 +157,9 @@ func (w *Write) rounds(ctx context.Context, turn *coordstore.Turn, send Send) (*
 			return nil, ruling, err
 		}
 		sent, err := send(ruling, turn.Deadline())
-		overtaken := err == nil && ruling.Edit.Header != nil && sent.Outcome == adapters.Failed &&
+		turnedDown := err == nil && ruling.Edit.Header != nil && sent.Outcome == adapters.Failed &&
 			sent.Answer != nil && sent.Answer.Result.Status == http.StatusPreconditionFailed
-		if !overtaken {
+		if !turnedDown {
 			return sent, ruling, err
 		}
 	}

@@ -18,6 +18,7 @@ func allocated(base, mine, theirs map[string]any) map[string]uint64 {
 	for name, work := range map[string]func(){
 		"Changed":    func() { testRules.Changed(base, theirs) },
 		"Merge":      func() { testRules.Merge(base, mine, theirs) },
+		"Examine":    func() { testRules.Examine(base, theirs, mine) },
 		"MergePatch": func() { testRules.MergePatch(base, mine, theirs) },
 		"Overlaps":   func() { testRules.Overlaps(base, operations, theirs) },
 	} {
