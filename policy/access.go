@@ -139,9 +139,14 @@ type Location struct {
 	ID, Host string
 }
 
-// Locate finds the call's document. The error is an [*adapters.Refusal].
-func (a *Access) Locate(secret []byte) (Location, error) {
-	values, err := a.id()
+// NamedByResult reports whether the call is a read that cannot be located before
+// it is answered.
+func (a *Access) NamedByResult() bool { return a.rule.namedByResult() }
+
+// Locate finds the call's document. The result is nil until there is one. The
+// error is an [*adapters.Refusal].
+func (a *Access) Locate(secret []byte, result *adapters.Result) (Location, error) {
+	values, err := a.id(result)
 	if err != nil {
 		return Location{}, err
 	}
@@ -158,7 +163,7 @@ func (a *Access) Locate(secret []byte) (Location, error) {
 	return at, nil
 }
 
-func (a *Access) id() ([]any, error) {
+func (a *Access) id(result *adapters.Result) ([]any, error) {
 	call := a.plan.Call
 	if a.rule.byURL {
 		target := strings.TrimSuffix(normalPath(call.Path), "/")
@@ -169,6 +174,9 @@ func (a *Access) id() ([]any, error) {
 		return []any{target}, nil
 	}
 	values, view := make([]any, len(a.rule.ID)), viewOf(call, a.bound)
+	if result != nil {
+		withResult(view, *result)
+	}
 	for i, s := range a.rule.ID {
 		var found bool
 		if values[i], found = s.Value(view); !found {

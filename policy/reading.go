@@ -32,6 +32,7 @@ type Reading struct {
 	target       url.URL
 	header       http.Header // what chooses among representations
 	body         []byte      // JSON, or nil
+	named        string      // the part of the id that was in its result
 	size         int
 }
 
@@ -40,7 +41,7 @@ func (r *Reading) Size() int {
 	if r.size > 0 {
 		return r.size
 	}
-	size := len(r.target.String()) + len(r.body)
+	size := len(r.target.String()) + len(r.body) + len(r.named)
 	for _, values := range r.header {
 		size += len(strings.Join(values, ""))
 	}
@@ -48,7 +49,7 @@ func (r *Reading) Size() int {
 }
 
 // Reading returns how this read was made, so that it can be made again.
-func (a *Access) Reading() *Reading {
+func (a *Access) Reading(result adapters.Result) *Reading {
 	call := a.plan.Call
 	r := &Reading{
 		Protocol: call.Protocol, rule: a.rule, method: call.Request.Method, name: call.Name,
@@ -68,8 +69,29 @@ func (a *Access) Reading() *Reading {
 	if body != nil {
 		r.body, _ = jsondoc.Marshal(body) // a value always marshals
 	}
+	r.named = r.nameIn(result)
 	r.size = r.Size()
 	return r
+}
+
+// GivesAnother reports whether the reading, made again, gave another document.
+func (r *Reading) GivesAnother(result adapters.Result) bool {
+	named := r.nameIn(result)
+	return named != "" && named != r.named
+}
+
+func (r *Reading) nameIn(result adapters.Result) string {
+	if !r.rule.namedByResult() {
+		return ""
+	}
+	view := withResult(map[string]any{}, result)
+	var name []byte
+	for _, s := range r.rule.ID {
+		if value, found := s.Value(view); found {
+			name = jsondoc.AppendCanonical(append(name, 0), looseNumbers(value))
+		}
+	}
+	return string(name)
 }
 
 // Rereading returns how a write's document is read again, or nil if there is no
@@ -95,7 +117,7 @@ func (a *Access) sameOrigin(r *Reading) bool {
 // derive makes up a read at the write's origin, from a rule and the write's id.
 func (a *Access) derive(rule *accessRule) *Reading {
 	call := a.plan.Call
-	if len(rule.Host) > 0 && !onHost(rule.Host, call) {
+	if len(rule.Host) > 0 && !onHost(rule.Host, call) || rule.namedByResult() {
 		return nil
 	}
 	r := &Reading{Protocol: protocolREST, rule: rule, method: http.MethodGet, target: *call.Request.URL}
@@ -118,7 +140,7 @@ func (a *Access) derive(rule *accessRule) *Reading {
 		r.target.RawQuery, _ = a.plan.splitQuery(call.Request.URL.RawQuery)
 		return r
 	}
-	if values, err := a.id(); err != nil || !r.fill(values, sameURL) {
+	if values, err := a.id(nil); err != nil || !r.fill(values, sameURL) {
 		return nil
 	}
 	return r

@@ -100,7 +100,7 @@ func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Rulin
 		}
 	}
 
-	refusal := a.stale(cause, &current).With("changed", append([]string{}, ruling.Changed...))
+	refusal := a.Stale(cause, &current).With("changed", append([]string{}, ruling.Changed...))
 	if len(conflicts) > 0 {
 		refusal = refusal.With("conflicts", conflicts)
 	}
@@ -167,10 +167,11 @@ func (a *Access) precondition(current Document, reading *Reading) http.Header {
 
 // Unread refuses a write that has no base. The current document may be nil.
 func (a *Access) Unread(current *Document) *adapters.Refusal {
-	return a.stale("there is no record that you have read it, so the write could erase someone else's work", current)
+	return a.Stale("there is no record that you have read it, so the write could erase someone else's work", current)
 }
 
-func (a *Access) stale(cause string, current *Document) *adapters.Refusal {
+// Stale refuses a write for a cause. The current document may be nil.
+func (a *Access) Stale(cause string, current *Document) *adapters.Refusal {
 	refusal := adapters.Refuse(adapters.StaleWrite,
 		"The write to this %s was not sent: %s. Read it again, make your change to what you get unless it is already there, "+
 			"and write that. Sending the same write again will not help.", a.Resource, cause).With("resource", a.Resource)

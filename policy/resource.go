@@ -47,8 +47,8 @@ type resource struct {
 type accessRule struct {
 	decode.Source `yaml:"-"`
 	match
-	// Where these calls name the document, in place of the resource's id.
-	ID []callSelector `yaml:"id"`
+	// Where these calls name the document, in place of the resource's id. A read's may be in $.result.
+	ID []resultSelector `yaml:"id"`
 	// Where the document is. The default is $.result for a read, and $.body for a write.
 	Document resultSelector `yaml:"document"`
 	// What a write does with the document. The default is patch for PATCH, delete for DELETE, and otherwise replace.
@@ -95,7 +95,7 @@ func (r *resource) addURLs(m match) error {
 		return r.Errorf("match", "give id, such as $.path.id, to tie match to the other reads and writes")
 	}
 	m.Protocol = []string{protocolREST}
-	read := &accessRule{Source: r.Source, match: m, ID: r.ID, byURL: !r.Has("id")}
+	read := &accessRule{Source: r.Source, match: m, ID: r.id(), byURL: !r.Has("id")}
 	write := *read
 	read.Method = []method{http.MethodGet}
 	write.Method = slices.DeleteFunc(slices.Clone(m.Method), func(m method) bool { return m == http.MethodGet })
@@ -115,6 +115,8 @@ func (a *accessRule) check(r *resource, documentIn, foreignKey string) error {
 		return a.Errorf("path", "give the path of these calls, or the name of a tool")
 	case a.Has(foreignKey):
 		return a.Errorf(foreignKey, "kind is for a write, and missing for a read")
+	case documentIn == inBody && a.namedByResult():
+		return a.Errorf("id", "only a read's id may be in $.result, since a write is checked before it is sent")
 	case a.Has("document") && (len(names) == 0 || names[0] != documentIn || documentIn == inBody && !whole):
 		return a.Errorf("document", "document must name one place in $.%s, such as $.%s.%s", documentIn, documentIn, r.Name)
 	}
@@ -126,10 +128,22 @@ func (a *accessRule) checkID(r *resource) error {
 		return a.Errorf("id", "give id, such as $.body.id, to say which document these calls are about, or id: [] if there is only one")
 	}
 	if !a.Has("id") {
-		a.ID = r.ID
+		a.ID = r.id()
 	}
 	return nil
 }
+
+func (r *resource) id() (selectors []resultSelector) {
+	for _, s := range r.ID {
+		selectors = append(selectors, resultSelector(s))
+	}
+	return selectors
+}
+
+// namedByResult reports whether only the answer to a read says which document it gave.
+func (a *accessRule) namedByResult() bool { return slices.ContainsFunc(a.ID, selectsResult) }
+
+func selectsResult(s resultSelector) bool { return rootOf(s.Selector) == inResult }
 
 // checkRules refuses rules that could never name the same document.
 func (r *resource) checkRules() error {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -19,6 +20,7 @@ func TestMistakesInAResource(t *testing.T) {
 		`read: {path: /a, kind: patch}, write: {path: /a}, id: []`:     "kind is for a write",
 		`write: {path: /a, document: $.result.a}, id: []`:              "one place in $.body",
 		`read: {path: /a, id: []}, write: {path: /a, id: $.body.id}`:   "id has 0 values",
+		`write: {path: /a, id: $.result.id}`:                           "only a read's id",
 		`match: {path: /a}}, {name: doc, match: {path: /b}`:            "also named",
 		`match: {path: /a}, on_conflict: overwrite`:                    "reject, merge",
 		`write: {path: /a, document: "$.body.all[*]"}, id: $.body.key`: "one place in $.body",
@@ -55,7 +57,7 @@ func TestWhichCallsAreAboutOneDocument(t *testing.T) {
 	groupOf := map[string]int{}
 	for i, group := range groups {
 		for _, call := range group {
-			at, err := call.plan(p).Access.Locate(testSecret)
+			at, err := call.plan(p).Access.Locate(testSecret, nil)
 			if earlier, seen := groupOf[at.Key]; err != nil || seen && earlier != i {
 				t.Errorf("%s is taken for %s (%v)", call.line, groups[earlier][0].line, err)
 			}
@@ -69,7 +71,7 @@ func TestWhichCallsAreAboutOneDocument(t *testing.T) {
 
 func TestACheckKeepsCredentialsToTheWritesOrigin(t *testing.T) {
 	p := loadPolicy(t, documents)
-	read := send("GET https://a.example/tickets/7?api_key=old&full=1", "", "Authorization: old").plan(p).Access.Reading()
+	read := send("GET https://a.example/tickets/7?api_key=old&full=1", "", "Authorization: old").plan(p).Access.Reading(adapters.Result{})
 	for _, c := range []struct {
 		write  sent
 		target string

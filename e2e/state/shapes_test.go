@@ -9,7 +9,49 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/semel-proxy/semel/e2e/internal/harness"
 )
+
+func TestADocumentThatOnlyItsReadsResultNames(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, `
+  - name: pull
+    read: {path: /graphql, name: pull, id: $.result.data.pull.id, document: $.result.data.pull.fields}
+    write: {path: /graphql, name: updatePull, id: $.body.variables.id, document: $.body.variables.fields}
+    on_conflict: merge
+`)
+	var node atomic.Value // the id that number 7 stands for
+	node.Store("PR_a")
+	api := newAPI(site, unreviewed)
+	api.meddle(func(w http.ResponseWriter, r *http.Request, _ http.HandlerFunc) {
+		body, _ := io.ReadAll(r.Body)
+		if written := decode[struct{ Variables fields }](string(body)).Variables["fields"]; written != nil {
+			api.set(string(written))
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"data":{"pull":{"id":%q,"fields":%s}}}`, node.Load(), api.document())
+	})
+	sidecar := site.Sidecar()
+	ann, bob := reader{sidecar, "ann", api.URL + "/graphql"}, reader{sidecar, "bob", api.URL + "/graphql"}
+	read := func(r reader) { r.do(http.MethodPost, `{"query":"{ pull(number: 7) { id fields } }"}`).Want(t, ok, "") }
+	write := func(r reader, document string) harness.Reply {
+		const query = `mutation($id: ID!, $fields: JSON!) { updatePull(id: $id, fields: $fields) { id } }`
+		return r.do(http.MethodPost, fmt.Sprintf(`{"query":%q,"variables":{"id":"PR_a","fields":%s}}`, query, document))
+	}
+
+	wantStale(t, write(ann, reviewed))
+	read(ann)
+	read(bob)
+	write(ann, reviewed).Want(t, ok, "executed")
+	write(bob, summarised).Want(t, ok, "merged")
+	api.want(t, both, 0)
+
+	read(ann)
+	node.Store("PR_b") // what the same read gives now says nothing of the first
+	wantStale(t, write(ann, unreviewed))
+	api.want(t, both, 0)
+}
 
 func TestShapesOfAPI(t *testing.T) {
 	t.Parallel()

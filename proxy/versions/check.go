@@ -29,7 +29,9 @@ func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Rul
 		return policy.Ruling{}, access.Unread(nil)
 	}
 	current, err := w.reread(ctx)
-	if err != nil {
+	if errors.Is(err, errAnother) {
+		return policy.Ruling{}, access.Stale("the read that gave it to you now gives another, so it cannot be checked", nil)
+	} else if err != nil {
 		return policy.Ruling{}, w.unchecked(err)
 	}
 
@@ -78,7 +80,7 @@ func (w *Write) reread(ctx context.Context) (policy.Document, error) {
 		document, err := w.fetch(ctx, w.reading)
 		answer, answered := errors.AsType[unreadable](err)
 		lasting := answered && answer.Result.Status < http.StatusInternalServerError && answer.Result.Status != http.StatusTooManyRequests
-		if err == nil || lasting || try == maxRereads || !backOff(ctx, try+2) {
+		if err == nil || errors.Is(err, errAnother) || lasting || try == maxRereads || !backOff(ctx, try+2) {
 			return document, err
 		}
 	}

@@ -25,25 +25,36 @@ type Read struct {
 // Read begins a read, and returns nil if the call names no document. The table
 // of bases is kept within memory bytes.
 func (g *Guard) Read(plan *policy.Plan, memory int64) *Read {
-	v, err := g.visit(plan, memory)
-	if err != nil {
+	r := &Read{visit: g.visit(plan, memory)}
+	if !plan.Access.NamedByResult() && !r.find(nil) {
 		return nil
 	}
-	reader := v.reader // the base must not keep the whole call alive
-	glance := sync.OnceValue(func() coordstore.Glance {
+	return r
+}
+
+// find locates the document, and begins to look its version up.
+func (r *Read) find(result *adapters.Result) bool {
+	if r.locate(result) != nil {
+		return false
+	}
+	store, reader := r.store, r.reader // the base must not keep the whole call alive
+	r.glance = sync.OnceValue(func() coordstore.Glance {
 		ctx, cancel := context.WithTimeout(context.Background(), glancePatience)
 		defer cancel()
-		seen, _ := g.store.Glance(ctx, reader) // reads flow while the store is away
+		seen, _ := store.Glance(ctx, reader) // reads flow while the store is away
 		return seen
 	})
-	go glance()
-	return &Read{visit: v, glance: glance}
+	go r.glance()
+	return true
 }
 
 // Saw takes the answer as the reader's base. Call it before the reply ends, or
 // the reader's write could come first.
 func (r *Read) Saw(answer *adapters.Answer) {
-	reading := r.plan.Access.Reading()
+	if r.plan.Access.NamedByResult() && !r.find(&answer.Result) {
+		return
+	}
+	reading := r.plan.Access.Reading(answer.Result)
 	if document, ok := reading.Document(answer); ok {
 		r.remember(policy.Base{Document: document}, reading)
 	} else if answer.Outcome == adapters.Succeeded || answer.Outcome == adapters.Pending {
@@ -54,9 +65,8 @@ func (r *Read) Saw(answer *adapters.Answer) {
 // Observe notes when a read was made whose answer is not looked at. Should the
 // policy turn to enforcing, no write can start from it.
 func (g *Guard) Observe(plan *policy.Plan, memory int64) {
-	if v, err := g.visit(plan, memory); err == nil {
-		r := Read{visit: v}
-		r.remember(policy.Base{Standing: policy.Spent}, plan.Access.Reading())
+	if r := (Read{visit: g.visit(plan, memory)}); r.locate(nil) == nil {
+		r.remember(policy.Base{Standing: policy.Spent}, plan.Access.Reading(adapters.Result{}))
 	}
 }
 

@@ -20,6 +20,7 @@ package versions
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -60,15 +61,22 @@ type visit struct {
 	memory int64 // the bound on all bases
 }
 
-func (g *Guard) visit(plan *policy.Plan, memory int64) (visit, error) {
-	at, err := plan.Access.Locate(g.store.FingerprintKey())
-	reader := coordstore.Reader{Key: at.Key, Agent: plan.Agent, Session: plan.Session}
-	return visit{Guard: g, plan: plan, at: at, reader: reader, tag: plan.Tag(), began: time.Now(), memory: memory}, err
+func (g *Guard) visit(plan *policy.Plan, memory int64) visit {
+	return visit{Guard: g, plan: plan, tag: plan.Tag(), began: time.Now(), memory: memory}
+}
+
+// locate finds the document. The result is nil until there is one.
+func (v *visit) locate(result *adapters.Result) (err error) {
+	v.at, err = v.plan.Access.Locate(v.store.FingerprintKey(), result)
+	v.reader = coordstore.Reader{Key: v.at.Key, Agent: v.plan.Agent, Session: v.plan.Session}
+	return err
 }
 
 func (v *visit) update(next func([]*coordstore.Base) []*coordstore.Base) {
 	v.bases.Update(v.reader, v.memory, next)
 }
+
+var errAnother = errors.New("the read now gives another document")
 
 // unreadable is an answer that does not show the document.
 type unreadable struct{ *adapters.Answer }
@@ -95,6 +103,9 @@ func (v *visit) fetch(ctx context.Context, reading *policy.Reading) (policy.Docu
 	defer sent.Close()
 	if sent.Answer == nil {
 		return policy.Document{}, sent.Err
+	}
+	if reading.GivesAnother(sent.Answer.Result) {
+		return policy.Document{}, errAnother
 	}
 	document, ok := reading.Document(sent.Answer)
 	if !ok {

@@ -50,8 +50,8 @@ type Write struct {
 
 // Write begins a write. The error is an [*adapters.Refusal].
 func (g *Guard) Write(plan *policy.Plan, memory int64) (*Write, error) {
-	v, err := g.visit(plan, memory)
-	if err != nil {
+	v := g.visit(plan, memory)
+	if err := v.locate(nil); err != nil {
 		return nil, err
 	}
 	return v.write(), nil
