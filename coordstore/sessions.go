@@ -19,23 +19,55 @@ import (
 // out of a reply.
 const LeakStopped adapters.Code = "leak_stopped"
 
-const visitsPrefix = root + "memory/visits/" // + session + "/" + agent: a visit
+const (
+	visitsPrefix = root + "memory/visits/" // + session + "/" + agent: a visit
+	writesInfix  = "/#writes/"             // in the agent's place, + store + "/" + call: a visit that wrote
+)
 
 // visit says that an agent used a session's memory, even if only to read.
 type visit struct {
 	Session string    `json:"session"`
 	Agent   string    `json:"agent_id"`
 	At      time.Time `json:"at"`
-	Format  int       `json:"format"`
+	// Call is set for a write, which answers its duplicates until Until.
+	Call   string    `json:"call,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+	Format int       `json:"format"`
 }
 
 // NoteVisit records soon that an agent is at work in a session.
 func (s *Store) NoteVisit(session, agent string) {
-	put := putJSON(visitsPrefix+keyPart(session)+"/"+keyPart(agent), visit{session, agent, time.Now().UTC(), format})
+	put := putJSON(visitsPrefix+keyPart(session)+"/"+keyPart(agent), visit{Session: session, Agent: agent, At: time.Now().UTC(), Format: format})
 	s.later("a session's agent", func() error {
 		_, err := s.commit(s.life, txn{then: []clientv3.Op{put}})
 		return err
 	})
+}
+
+func writesOf(session, store string) string {
+	return visitsPrefix + keyPart(session) + writesInfix + keyPart(store) + "/"
+}
+
+// NoteMemoryWrite lists a call that added to a session's memory. A service that
+// works in the background, or deletes by a filter, names no records, so the
+// index alone cannot tell which calls a delete has undone.
+func (s *Store) NoteMemoryWrite(ctx context.Context, write *MemoryEntry, window time.Duration) error {
+	v := visit{Session: write.Session, Agent: write.Agent, At: write.At, Call: write.Call, Until: write.At.Add(window), Format: format}
+	_, err := s.commit(ctx, txn{then: []clientv3.Op{putJSON(writesOf(write.Session, write.Store)+write.Call, v)}})
+	return err
+}
+
+// TakeMemoryWrites unlists and returns those of a session's calls that may still answer.
+func (s *Store) TakeMemoryWrites(ctx context.Context, session, store string) (calls []string, err error) {
+	horizon := time.Now().Add(-time.Minute) // for clocks, and for a window that began at the settle
+	err = s.scanVisits(ctx, writesOf(session, store), func(v visit, kv *mvccpb.KeyValue) (err error) {
+		if v.Until.After(horizon) {
+			calls = append(calls, v.Call)
+			_, err = s.commit(ctx, txn{then: []clientv3.Op{clientv3.OpDelete(string(kv.Key))}})
+		}
+		return err
+	})
+	return calls, err
 }
 
 func (s *Store) scanVisits(ctx context.Context, prefix string, each func(visit, *mvccpb.KeyValue) error) error {
@@ -50,7 +82,7 @@ func (s *Store) scanVisits(ctx context.Context, prefix string, each func(visit, 
 
 func (s *Store) sweepVisits(ctx context.Context, before time.Time) error {
 	return s.scanVisits(ctx, visitsPrefix, func(v visit, kv *mvccpb.KeyValue) (err error) {
-		if key := string(kv.Key); v.At.Before(before) {
+		if key := string(kv.Key); v.At.Before(before) && v.Until.Before(before) {
 			_, err = s.commit(ctx, txn{when: []clientv3.Cmp{at(key, kv.ModRevision)}, then: []clientv3.Op{clientv3.OpDelete(key)}})
 		}
 		return err

@@ -49,7 +49,7 @@ func fillLedger(b *testing.B, p *process, count int) (oldest Record) {
 			puts = append(puts, clientv3.OpPut(key, p.vault.seal(key, mustJSON(event))))
 		}
 		if i%20 == 0 {
-			puts = append(puts, putJSON(visitsPrefix+r.Session+"/"+r.Agent, visit{r.Session, r.Agent, r.CreatedAt, format}))
+			puts = append(puts, putJSON(visitsPrefix+r.Session+"/"+r.Agent, visit{Session: r.Session, Agent: r.Agent, At: r.CreatedAt, Format: format}))
 		}
 		if batch := puts; len(puts) > maxOps-4 || i == count-1 {
 			puts = nil

@@ -78,7 +78,7 @@ func (p *Plan) Confine() (*MemoryCall, error) {
 	m := &MemoryCall{
 		Session: confined.Session, Target: confined.Target, Edit: editTo(view, viewOf(p.Call, p.memory.bound)),
 		Writes: route.rule.Access != memory.Read, Creates: route.Creates, Deletes: route.rule.Access == memory.Delete,
-		plan: p, caller: caller, spelled: map[string]any{},
+		plan: p, caller: caller, stamps: confined.Stamps, spelled: map[string]any{},
 	}
 	m.Store, m.Empties = m.storeOf(confined.Namespace), m.Deletes && confined.Whole
 	for _, id := range confined.IDs {

@@ -90,6 +90,16 @@ func TestMemoryRequests(t *testing.T) {
 			{"GET /v1/memories/events/", "", denied, denied},
 			{"GET /v1/entities/", "", denied, denied},
 			{"GET /v1/ping/", "", "open", "open"},
+			{"POST /v3/memories/add/", `{"user_id":"kim","filters":{"user_id":"lee"}}`, mismatch, mismatch},
+			{"POST /v3/memories/add/", `{"filters":{"AND":[{"user_id":"lee"}]}}`, required, mismatch},
+			{"POST /v3/memories/add/", `{"filters":{"user_id":"kim"}}`, required, `kim {"filters":{"user_id":"kim"},"user_id":"kim"}`},
+			{"DELETE /v1/memories/?filters={'user_id':'lee'}", "", required, mismatch},
+			{"DELETE /v1/memories/?user_id=kim&filters={'user_id':'kim'}", "", "kim", "kim"},
+			{"DELETE /v1/memories/?user_id=kim&filters={'user_id':None}", "", required, mismatch},
+			{"POST /v3/memories/", `{"fields":["id"],"filters":{"user_id":"kim"}}`, `kim {"fields":["id","user_id"],"filters":{"user_id":"kim"}}`, `kim {"fields":["id","user_id"],"filters":{"user_id":"kim"}}`},
+			{"GET /v1/memories/?user_id=kim&fields=id", "", "kim fields=id&fields=user_id&user_id=kim", "kim fields=id&fields=user_id&user_id=kim"},
+			{"POST /v1/feedback/", `{"memory_id":"m1"}`, required, "kim"},
+			{"POST /v1/feedback/", `{}`, denied, denied},
 		},
 		"langgraph-store": {
 			{"PUT /store/items", `{"namespace":["kim","notes"],"key":"k"}`, "kim", "kim"},
@@ -110,6 +120,10 @@ func TestMemoryRequests(t *testing.T) {
 			{"POST " + chromaPath + "/delete", `{"where":{"user_id":{"$nin":["x"]}}}`, required, `kim {"where":{"$and":[{"user_id":"kim"},{"user_id":{"$nin":["x"]}}]}}`},
 			{"POST " + chromaPath + "/delete", `{"where":{"user_id":{"$in":["kim","handbook"]}}}`, readOnly, readOnly},
 			{"POST " + chromaPath + "/delete", `{"ids":[],"where":null}`, denied, denied},
+			{"POST " + chromaPath + "/update", `{"ids":["1","2"],"metadatas":[{"a":1},null]}`, required, "kim"},
+			{"POST " + chromaPath + "/update", `{"ids":["1"],"metadatas":[{"user_id":null}]}`, required, `kim {"ids":["1"],"metadatas":[{"user_id":"kim"}]}`},
+			{"GET /api/v2/tenants/t/databases/d/collections_count", "", "open", "open"},
+			{"GET /api/v2/tenants/t/databases/d/collections/by-id/c", "", "open", "open"},
 			{"DELETE " + chromaPath, "", denied, denied},
 			{"POST /api/v2/reset", "", denied, denied},
 		},
@@ -118,12 +132,29 @@ func TestMemoryRequests(t *testing.T) {
 			{"PUT /collections/c/points", `{"batch":{"ids":[1]}}`, required, `kim {"batch":{"ids":[1],"payloads":[{"user_id":"kim"}]}}`},
 			{"PUT /collections/c/points", `{"points":[{"id":1,"payload":{"user_id":["kim","lee"]}}]}`, mismatch, mismatch},
 			{"POST /collections/c/points/scroll", `{"filter":{"must":[` + kimOnly + `]}}`, "kim", "kim"},
-			{"POST /collections/c/points/query", `{}`, required, `kim {"filter":{"must":[` + kimOnly + `]},"with_payload":["user_id"]}`},
+			{"POST /collections/c/points/query", `{}`, required, `kim {"filter":{"must":[` + kimOnly + `]},"with_payload":["user_id","metadata.user_id"]}`},
 			{"POST /collections/c/points/scroll", `{"filter":{"must_not":[` + kimOnly + `]}}`, required, `kim {"filter":{"must":[` + kimOnly + `,{"must_not":[` + kimOnly + `]}]}}`},
 			{"POST /collections/c/points/count", `{"filter":{"should":[` + kimOnly + `,{"has_id":[1]}]}}`, required, `kim {"filter":{"must":[` + kimOnly + `,{"should":[` + kimOnly + `,{"has_id":[1]}]}]}}`},
 			{"POST /collections/c/points/payload", `{"payload":{"user_id":"kim"},"filter":{"must":{"has_id":[1]}}}`, required, `kim {"filter":{"must":[` + kimOnly + `,{"must":{"has_id":[1]}}]},"payload":{"user_id":"kim"}}`},
 			{"POST /collections/c/points/query", `{"prefetch":{"lookup_from":{"collection":"x"}}}`, denied, denied},
 			{"DELETE /collections/c", "", denied, denied},
+			{
+				"POST /collections/c/points/query/batch", `{"searches":[{"filter":{"must":[` + kimOnly + `]},"with_payload":true},{"with_payload":true}]}`, required,
+				`kim {"searches":[{"filter":{"must":[` + kimOnly + `]},"with_payload":true},{"filter":{"must":[` + kimOnly + `]},"with_payload":true}]}`,
+			},
+			{"POST /collections/c/points/query/batch", `{"searches":[{},{"filter":{"must":{"key":"user_id","match":{"value":"lee"}}}}]}`, required, mismatch},
+			{"POST /collections/c/points/query/batch", `{"searches":[{"Filter":{}}]}`, denied, denied},
+			{"PUT /collections/c/points/vectors", `{"points":[{"id":1}]}`, required, "kim"},
+			{"POST /collections/c/points/payload/delete", `{"keys":["user","metadata.topic"],"points":[1]}`, required, "kim"},
+			{"POST /collections/c/points/payload/delete", `{"keys":["\"user_id\"[]"],"points":[1]}`, denied, denied},
+			{"POST /collections/c/points/payload/delete", `{"keys":["metadata"],"points":[1]}`, denied, denied},
+			// As LangChain has them.
+			{"PUT /collections/c/points", `{"points":[{"id":1,"payload":{"metadata":{"user_id":"lee"}}}]}`, `lee {"points":[{"id":1,"payload":{"metadata":{"user_id":"lee"},"user_id":"lee"}}]}`, mismatch},
+			{"PUT /collections/c/points", `{"points":[{"id":1,"payload":{"metadata":null}}]}`, required, `kim {"points":[{"id":1,"payload":{"metadata":{"user_id":"kim"},"user_id":"kim"}}]}`},
+			{"PUT /collections/c/points", `{"points":[{"id":1,"payload":{"metadata":{},"user_id":"kim"}}]}`, "kim", "kim"},
+			{"POST /collections/c/points/payload", `{"payload":{"metadata":{}},"points":[1]}`, required, `kim {"payload":{"metadata":{"user_id":"kim"}},"points":[1]}`},
+			{"POST /collections/c/points/scroll", `{"filter":{"must":[{"key":"metadata.user_id","match":{"value":"kim"}}]}}`, "kim", "kim"},
+			{"POST /collections/c/points/scroll", `{"filter":{"must":[{"key":"metadata.user_id","match":{"value":"lee"}}]}}`, "lee", mismatch},
 		},
 	} {
 		p := memoryPolicy(t, profile, "")
@@ -135,6 +166,30 @@ func TestMemoryRequests(t *testing.T) {
 			if got := confined(p, call.by(policy.Caller{Session: "kim"})); got != c[3] {
 				t.Errorf("%s, bound: %s %s\n got %s\nwant %s", profile, c[0], c[1], got, c[3])
 			}
+		}
+	}
+}
+
+func TestASessionThatIsANumber(t *testing.T) {
+	const either, number = `{"$or":[{"user_id":"42"},{"user_id":42}]}`, `{"key":"user_id","match":{"value":42}}`
+	for _, c := range [][5]string{
+		{"chroma", "", chromaPath + "/get", `{}`, `42 {"where":` + either + `}`},
+		{"chroma", "", chromaPath + "/delete", `{"where":{"user_id":42}}`, `42 {"where":` + either + `}`},
+		{"chroma", "", chromaPath + "/get", `{"where":{"$and":[{"a":1},{"user_id":{"$eq":42}}]}}`, `42 {"where":{"$and":[` + either + `,{"$and":[{"a":1},` + either + `]}]}}`},
+		{"chroma", "", chromaPath + "/delete", `{"where":{"user_id":"42"}}`, "42"},
+		{"chroma", "", chromaPath + "/get", `{"where":{"user_id":43}}`, "session_mismatch"},
+		{"chroma", "", chromaPath + "/add", `{"ids":["a","b"],"metadatas":[{"user_id":42},{}]}`, `42 {"ids":["a","b"],"metadatas":[{"user_id":42},{"user_id":42}]}`},
+		{"chroma", ", session_type: number", chromaPath + "/add", `{"ids":["a"]}`, `42 {"ids":["a"],"metadatas":[{"user_id":42}]}`},
+		{"qdrant", "", "/collections/c/points/count", `{"filter":{"must":[` + number + `]}}`, "42"},
+		{"qdrant", "", "/collections/c/points/count", `{}`, `42 {"filter":{"must":[{"should":[{"key":"user_id","match":{"value":"42"}},` + number + `]}]}}`},
+		{"qdrant", ", session_type: number", "/collections/c/points/count", `{}`, `42 {"filter":{"must":[` + number + `]}}`},
+		{"mem0-platform", "", "/v3/memories/", `{}`, `42 {"filters":{"user_id":"42"}}`},
+	} {
+		p, err := policy.Load("policy.yaml", fmt.Appendf(nil, `memory: [{use: %s, host: "*"%s}]`, c[0], c[1]))
+		if err != nil {
+			t.Error(err)
+		} else if got := confined(p, send("POST "+c[2], c[3]).by(policy.Caller{Session: "42"})); got != c[4] {
+			t.Errorf("%s%s: %s\n got %s\nwant %s", c[0], c[1], c[3], got, c[4])
 		}
 	}
 }
@@ -172,7 +227,7 @@ func screenedData(t testing.TB, p *policy.Policy, line, body, reply string) stri
 	if err != nil {
 		t.Fatal(err)
 	}
-	screened := call.Screen(adapters.Response{Result: adapters.Result{OK: true, Status: 200, Data: []byte(reply)}})
+	screened := call.Screen(adapters.Response{Result: adapters.Result{OK: true, Status: 200, Data: []byte(reply)}}, nil)
 	if screened.Refusal != nil {
 		return string(screened.Refusal.Code)
 	}
@@ -203,6 +258,19 @@ func TestMemoryReplies(t *testing.T) {
 			`{"ids":[["a","b"],["b"]],"distances":[[1,2],[3]],"metadatas":[[{"user_id":"kim"},{"user_id":"lee"}],[{"user_id":"lee"}]]}`,
 			`2 {"distances":[[1],[]],"ids":[["a"],[]],"metadatas":[[{"user_id":"kim"}],[]]}`,
 		},
+		{
+			"chroma", "", "POST " + chromaPath + "/get", `{}`, `{"ids":["a"],"metadatas":[{"user_id":"lee"}],"summaries":["A"]}`,
+			`2 {"ids":[],"metadatas":[],"summaries":[]}`,
+		},
+		{
+			"qdrant", "", "POST /collections/c/points/query/batch", `{"searches":[{}]}`,
+			`{"result":[7,{"points":[{"id":1,"payload":{"metadata":{"user_id":"kim"}}},{"id":2,"payload":{"user_id":"lee"}}],"more":[{"id":3}]}]}`,
+			`3 {"result":[{"more":[],"points":[{"id":1,"payload":{"metadata":{"user_id":"kim"}}}]}]}`,
+		},
+		{"mem0", "", "GET /memories", "", `{"results":[{"user_id":"kim","metadata":{"guests":[{"user_id":"lee"}]}}],"also":[{"user_id":"kim"}]}`, "0 "},
+		{"mem0", "", "GET /memories", "", `{"user_id":"lee","memory":"secret","results":[]}`, "session_mismatch"},
+		{"mem0", "", "PUT /memories/m1", "{}", `{"id":"m1","user_id":"kim","metadata":{"guest":{"user_id":"lee"}}}`, "0 "},
+		{"mem0", "", "PUT /memories/m1", "{}", `{"user_id":"kim","linked":[{"user_id":"lee"}]}`, "session_mismatch"},
 		{"chroma", "", "POST " + chromaPath + "/get", `{}`, `{"ids":["a"],"documents":["A","B"],"metadatas":[{"user_id":"kim"}]}`, "route_denied"},
 	} {
 		if got := screenedData(t, memoryPolicy(t, c[0], c[1]), c[2], c[3], c[4]); got != c[5] {
@@ -240,7 +308,7 @@ func BenchmarkScreen100Records(b *testing.B) {
 	response := adapters.Response{Result: adapters.Result{OK: true, Data: []byte(`{"results":[` + strings.Join(records, ",") + `]}`)}}
 	call, _ := send("GET /memories?user_id=kim", "").plan(memoryPolicy(b, "mem0", "")).Confine()
 	for b.Loop() {
-		if len(call.Screen(response).Leaked) != 10 {
+		if len(call.Screen(response, nil).Leaked) != 10 {
 			b.Fatal("the foreign records were not found")
 		}
 	}

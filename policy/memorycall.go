@@ -33,11 +33,16 @@ type MemoryCall struct {
 
 	plan    *Plan
 	caller  memory.Caller
-	spelled map[string]any // each of Records as the request has it
+	stamps  bool           // it puts Target on the records that it names, and so would take them over
+	spelled map[string]any // each ID as the request or the reply has it
 }
 
 // MemoryRecord is a record that a reply holds. Owner is empty if it names none.
-type MemoryRecord struct{ Store, ID, Owner string }
+type MemoryRecord struct {
+	Store, ID, Owner string
+	// Stray says that it stood where the policy knows of no records, so its ID may be anything's.
+	Stray bool
+}
 
 func (m *MemoryCall) storeOf(namespace string) string {
 	container, _ := m.plan.memory.bound.params[m.plan.memory.host.Container].(string)
@@ -56,9 +61,8 @@ func (m *MemoryCall) mayRead(owner string) bool {
 // Permits returns the refusal for naming a record with that owner, or nil.
 func (m *MemoryCall) Permits(id, owner string) error {
 	global := slices.Contains(m.caller.Global, owner)
-	stamps := len(m.plan.memory.route.Session) > 0 // and so would take the record over
 	switch {
-	case owner == m.Target, !m.Writes && m.mayRead(owner), global && m.caller.Curator && !stamps:
+	case owner == m.Target, !m.Writes && m.mayRead(owner), global && m.caller.Curator && !m.stamps:
 		return nil
 	case global && !m.caller.Curator:
 		return memory.ReadOnly()
@@ -71,8 +75,12 @@ func (m *MemoryCall) Permits(id, owner string) error {
 // that it names: they lie in its namespace, or its reply will show their owners.
 func (m *MemoryCall) VouchesForRecords() bool {
 	rule := &m.plan.memory.route.rule
-	return rule.Namespace != nil || !m.Writes && rule.ChecksOwners()
+	return rule.Namespace != nil || !m.Writes && rule.ChecksOwners() && len(rule.References) == 0
 }
+
+// CanReserve reports whether a free ID stays free while the index reserves it.
+// It does not where the service gives IDs out.
+func (m *MemoryCall) CanReserve() bool { return m.Creates || !m.plan.memory.host.assignsIDs() }
 
 // CanLookUp reports whether the service can be asked who owns a record.
 func (m *MemoryCall) CanLookUp() bool { return m.plan.memory.route.Lookup != nil }
@@ -80,16 +88,16 @@ func (m *MemoryCall) CanLookUp() bool { return m.plan.memory.route.Lookup != nil
 // Lookups returns the reads that find the owners of records, and their protocol.
 func (m *MemoryCall) Lookups(ids []string, read SecretReader) (protocol string, drafts []adapters.Draft, err error) {
 	lookup, sent := m.plan.memory.route.Lookup, m.plan.Call.Request
-	size := 1
-	if !lookup.selectors["$.ids"].IsZero() {
-		size = idsPerLookup
+	size := idsPerLookup
+	if lookup.takes("$.id") {
+		size = 1
 	}
 	for batch := range slices.Chunk(ids, size) {
 		spelled := make([]any, len(batch))
 		for i, id := range batch {
 			spelled[i] = m.spelled[id]
 		}
-		view := map[string]any{inPath: m.plan.memory.bound.params, "id": spelled[0], "ids": spelled}
+		view := map[string]any{inPath: m.plan.memory.bound.params, "id": spelled[0], "ids": spelled, "session": m.Target}
 		params := &Parameters{URL: sent.URL.String(), Host: sent.Host, Values: map[string]json.RawMessage{}}
 		for text, s := range lookup.selectors {
 			if value, found := s.Value(view); found {
@@ -117,59 +125,18 @@ func (m *MemoryCall) Found(lookup *adapters.Call, result adapters.Result) ([]Mem
 	if !result.OK {
 		return nil, fmt.Errorf("the lookup failed with status %d", result.Status)
 	}
-	screening, _, err := screen(&route.rule, result, func(string) bool { return true })
-	return m.located(slices.Concat(screening.Kept, screening.Removed)), err
-}
-
-// Screened is a reply with only what its caller may see.
-type Screened struct {
-	// Data takes the place of the result's, unless it is nil.
-	Data         json.RawMessage
-	Kept, Leaked []MemoryRecord
-	// Refusal, if set, is given in place of the reply.
-	Refusal *adapters.Refusal
-}
-
-// Screen takes foreign and ownerless records out of a successful response.
-func (m *MemoryCall) Screen(response adapters.Response) (s Screened) {
-	rule := &m.plan.memory.route.rule
-	if len(rule.Reply) == 0 {
-		return s
-	}
-	screening, data, err := screen(rule, response.Result, m.mayRead)
-	if response.Partial {
-		err = errors.New("it is past the parse limit")
-	}
-	if err == nil && len(screening.Removed) > 0 {
-		s.Data, err = jsondoc.Marshal(data)
-	}
-	s.Kept, s.Leaked = m.located(screening.Kept), m.located(screening.Removed)
-	switch {
-	case screening.Withheld:
-		s.Refusal = memory.Mismatch(m.Session, "asks for a record that is not its own")
-	case err != nil && rule.ChecksOwners():
-		s.Refusal = adapters.Refuse(adapters.RouteDenied,
-			"The call was sent, but its reply is withheld, because it cannot be checked for other sessions' records: %v. Ask for fewer records.", err)
-	}
-	return s
-}
-
-func screen(rule *memory.Rule, result adapters.Result, allowed func(string) bool) (_ memory.Screening, data any, err error) {
-	if len(result.Data) == 0 && result.Text == "" && result.Status == http.StatusNoContent {
-		return memory.Screening{}, nil, nil
-	}
-	if data, err = jsondoc.Parse(result.Data, jsondoc.MaxDepth); err != nil {
-		return memory.Screening{}, nil, errors.New("it is not JSON with distinct names")
-	}
-	view := map[string]any{inResult: data}
-	screening, err := rule.Screen(view, allowed)
-	return screening, view[inResult], err
+	screening, _, err := screen(&route.rule, result, memory.Reader{Allowed: func(string) bool { return true }}, false)
+	found := m.located(slices.Concat(screening.Kept, screening.Removed))
+	return slices.DeleteFunc(found, func(record MemoryRecord) bool { return record.Stray }), err
 }
 
 func (m *MemoryCall) located(records []memory.Record) []MemoryRecord {
 	located := make([]MemoryRecord, len(records))
 	for i, record := range records {
-		located[i] = MemoryRecord{Store: m.Store, ID: record.ID, Owner: record.Owner}
+		located[i] = MemoryRecord{Store: m.Store, ID: record.ID, Owner: record.Owner, Stray: record.Stray}
+		if m.spelled[record.ID] == nil && record.Owner == "" {
+			m.spelled[record.ID] = record.Spelled // it may be looked up
+		}
 		if record.Namespace != "" {
 			located[i].Store = m.storeOf(record.Namespace)
 		}

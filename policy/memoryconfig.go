@@ -21,6 +21,8 @@ var memoryProfileFiles embed.FS
 type memoryAPI struct {
 	// The field that holds a record's session, for which {session} stands in the routes. With namespaces, which label does, from 0.
 	Session string `yaml:"session"`
+	// How records hold a session such as 42. By default both are looked for, and it is filled in as text.
+	SessionType string `yaml:"session_type" enum:"text,number"`
 	// The language of its filters. The default, mem0, is an object of fields that must all be equal.
 	Syntax string `yaml:"syntax" enum:"mem0,mem0-platform,chroma,qdrant"`
 	// The path's placeholder within which record ids are unique, such as a collection.
@@ -43,6 +45,7 @@ type memoryHost struct {
 	Curators []glob `yaml:"curators"`
 
 	rules []memoryRule
+	alias string // the profile's, unless Session is given
 }
 
 // memoryRoute says where one kind of call has its session and its records.
@@ -54,13 +57,15 @@ type memoryRoute struct {
 	Access string `yaml:"access" required:"true" enum:"read,write,delete,open,deny"`
 	// Where the request names its session. It is filled in if it is missing. Of several, those that the request uses count.
 	Session []string `yaml:"session"`
+	// Whether the write leaves the fields that it does not name. The session is then filled in only where it would be lost.
+	Merges bool `yaml:"merges"`
 	// Further places that must not name another session.
 	Others []string `yaml:"others"`
-	// The request's filter, which is narrowed to the session.
+	// The request's filter, or each of a batch's, which is narrowed to the session.
 	Filter string `yaml:"filter"`
 	// The request's namespace: a list of labels, or labels joined by dots.
 	Namespace string `yaml:"namespace"`
-	// The object in which a Chroma or Qdrant request chooses what its reply includes. Owners are added to that.
+	// The object in which a Chroma, Qdrant or mem0-platform request chooses what its reply includes. Owners are added to that.
 	Reveal string `yaml:"reveal"`
 	// Whether the reply leaves owners out unless it is asked for them.
 	Sparse bool `yaml:"sparse"`
@@ -68,15 +73,19 @@ type memoryRoute struct {
 	Records []string `yaml:"records"`
 	// Whether it makes those that do not exist.
 	Creates bool `yaml:"creates"`
-	// The read that finds the owners of records that the index lacks. $.id asks for each, and $.ids for many at once.
+	// The ids of records that the request only goes by, such as a search's example. Whatever is no id is passed over.
+	References []string `yaml:"references"`
+	// The names of the fields that it takes from records. The session's may not be among them.
+	Removes string `yaml:"removes"`
+	// The read that finds the owners of records that the index lacks. $.id asks for each, $.ids for many at once, and $.session for all of the session's.
 	Lookup *memoryLookup `yaml:"lookup"`
 	// Options that the request may not use.
 	Deny []string `yaml:"deny"`
-	// The parts of the reply that hold records.
+	// The parts of the reply. Any other list in it keeps only the items that name an allowed session.
 	Reply []*memoryReply `yaml:"reply"`
 }
 
-// memoryReply is a part of a reply that holds records.
+// memoryReply is a part of a reply.
 type memoryReply struct {
 	decode.Source `yaml:"-"`
 	// A list of records, such as $.result.items.
@@ -87,16 +96,18 @@ type memoryReply struct {
 	Table string `yaml:"table"`
 	// The names of those lists, the ids first.
 	Columns []string `yaml:"columns"`
+	// A part that holds no records, and whose lists are left as they are.
+	Open string `yaml:"open"`
 	// The id, within a record.
 	ID string `yaml:"id"`
-	// The session, within a record. Leave it out for records that the call itself has made.
+	// The session, within a record. Leave it out where the reply names none; the index and lookup are then asked.
 	Owner string `yaml:"owner"`
 }
 
 // Validate implements [decode.Validator].
 func (r *memoryReply) Validate() error {
-	if forms := slices.DeleteFunc([]string{"list", "record", "table"}, func(key string) bool { return !r.Has(key) }); len(forms) != 1 {
-		return r.Errorf("list", "give exactly one of list, record and table")
+	if forms := slices.DeleteFunc([]string{"list", "record", "table", "open"}, func(key string) bool { return !r.Has(key) }); len(forms) != 1 {
+		return r.Errorf("list", "give exactly one of list, record, table and open")
 	}
 	if r.Has("table") != (len(r.Columns) > 0) {
 		return r.Errorf("columns", "table and columns go together")
@@ -112,18 +123,23 @@ type memoryLookup struct {
 
 // Validate implements [decode.Validator].
 func (l *memoryLookup) Validate() error {
-	err := l.compile(l.Source, http.MethodGet, inPath, "id", "ids")
-	if err == nil && l.selectors["$.id"].IsZero() == l.selectors["$.ids"].IsZero() {
-		return l.Errorf("path", "a lookup needs either $.id or $.ids as one of its values")
+	err := l.compile(l.Source, http.MethodGet, inPath, "id", "ids", "session")
+	one, many := l.takes("$.id"), l.takes("$.ids")
+	if err == nil && (one && many || !one && !many && !l.takes("$.session")) {
+		return l.Errorf("path", "a lookup needs either $.id or $.ids as one of its values, or else $.session")
 	}
 	return err
 }
+
+func (l *memoryLookup) takes(value string) bool { return !l.selectors[value].IsZero() }
 
 // memoryProfile is one file in profiles/memory.
 type memoryProfile struct {
 	Name    string        `yaml:"name" required:"true"`
 	Sources []string      `yaml:"sources" required:"true"`
 	Hosts   []hostPattern `yaml:"hosts"`
+	// Alias is where some clients keep the session instead.
+	Alias string `yaml:"alias"`
 	// ReplyNames are other names under which some replies give a field.
 	ReplyNames decode.Pairs[string, string] `yaml:"reply_names"`
 	memoryAPI
@@ -156,6 +172,9 @@ type memoryRule struct {
 func (h *memoryHost) Validate() error {
 	base := &h.Use.profile
 	h.Host = slices.Concat(h.Host, base.Hosts)
+	if h.Session == "" {
+		h.alias = base.Alias
+	}
 	h.Session, h.Syntax, h.Container = cmp.Or(h.Session, base.Session), cmp.Or(h.Syntax, base.Syntax), cmp.Or(h.Container, base.Container)
 	routes := slices.Concat(h.Routes, base.Routes)
 	switch {
@@ -174,4 +193,13 @@ func (h *memoryHost) Validate() error {
 		h.rules = append(h.rules, memoryRule{route, rule})
 	}
 	return nil
+}
+
+// assignsIDs reports whether the service gives records their ids, so that an id
+// which is free now may be another session's at any moment.
+func (h *memoryHost) assignsIDs() bool {
+	return !slices.ContainsFunc(h.rules, func(r memoryRule) bool { return r.Creates }) ||
+		slices.ContainsFunc(h.rules, func(r memoryRule) bool {
+			return r.rule.Access == memory.Write && len(r.Records) == 0 && r.Filter == ""
+		})
 }

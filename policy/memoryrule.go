@@ -14,11 +14,22 @@ import (
 func (h *memoryHost) compile(r *memoryRoute) (rule memory.Rule, err error) {
 	c := memoryCompiler{field: h.Session, nested: h.Syntax == string(memory.Qdrant), at: r.Source}
 	rule = memory.Rule{
-		Access: memory.Access(r.Access), Field: h.Session, Syntax: memory.Syntax(h.Syntax), Sparse: r.Sparse,
-		Filter: c.place("filter", r.Filter), Namespace: c.place("namespace", r.Namespace), Reveal: c.selector("reveal", r.Reveal, inBody),
+		Access: memory.Access(r.Access), Field: h.Session, Alias: h.alias, Type: memory.Type(h.SessionType), Syntax: memory.Syntax(h.Syntax),
+		Filter: c.place("filter", r.Filter), Namespace: c.place("namespace", r.Namespace),
+		Reveal: c.selector("reveal", r.Reveal, inBody, inQuery), Sparse: r.Sparse, Removes: c.selector("removes", r.Removes, inQuery, inBody),
+		Records:    c.selectors("records", r.Records, inPath, inQuery, inBody),
+		References: c.selectors("references", r.References, inPath, inQuery, inBody),
+		Deny:       c.selectors("deny", r.Deny, inQuery, inHeaders, inBody),
 	}
 	for _, text := range r.Session {
-		rule.Session = append(rule.Session, c.place("session", text))
+		place := c.place("session", text)
+		if r.Merges && place != nil {
+			place = place.IfPresent(len(c.names(c.field)))
+		}
+		rule.Session = append(rule.Session, place)
+		if h.alias != "" {
+			rule.Aliased = append(rule.Aliased, c.place("session", c.spell(text, h.alias)))
+		}
 	}
 	others := r.Others
 	if r.Namespace == "" {
@@ -31,21 +42,27 @@ func (h *memoryHost) compile(r *memoryRoute) (rule memory.Rule, err error) {
 	for _, text := range others {
 		rule.Others = append(rule.Others, c.place("others", text))
 	}
-	for _, text := range r.Records {
-		rule.Records = append(rule.Records, c.selector("records", text, inPath, inQuery, inBody))
-	}
-	for _, text := range r.Deny {
-		rule.Deny = append(rule.Deny, c.selector("deny", text, inQuery, inHeaders, inBody))
-	}
-	for _, reply := range r.Reply {
-		rule.Reply = append(rule.Reply, c.holder(reply, h.Use.profile.ReplyNames))
-	}
+	rule.Reply, rule.Owner = c.reply(r, h.ownerNames())
 
 	checked := len(r.Session)+len(r.Records)+len(r.Filter)+len(r.Namespace) > 0 || rule.Access == memory.Read && rule.ChecksOwners()
 	if c.err == nil && !checked && rule.Access != memory.Open && r.Access != accessDeny {
 		return rule, r.Errorf("access", "nothing keeps this route to a session; give it session, filter, namespace or records, or say access: open")
 	}
 	return rule, c.err
+}
+
+// ownerNames returns the names under which replies give a record's session.
+func (h *memoryHost) ownerNames() []string {
+	names := []string{h.Session}
+	if h.alias != "" {
+		names = append(names, h.alias)
+	}
+	for _, other := range h.Use.profile.ReplyNames {
+		if other.Key == h.Session {
+			names = append(names, other.Value)
+		}
+	}
+	return names
 }
 
 const accessDeny = "deny"
@@ -59,13 +76,17 @@ type memoryCompiler struct {
 	err    error
 }
 
-func (c *memoryCompiler) spell(text, field string) string {
-	names := []string{field}
+// names returns the members that lead to a field.
+func (c *memoryCompiler) names(field string) []string {
 	if c.nested {
-		names = strings.Split(field, ".")
+		return strings.Split(field, ".")
 	}
+	return []string{field}
+}
+
+func (c *memoryCompiler) spell(text, field string) string {
 	member := ""
-	for _, name := range names {
+	for _, name := range c.names(field) {
 		member = selector.Member(member, name)
 	}
 	return strings.ReplaceAll(text, ".{session}", member)
@@ -91,6 +112,13 @@ func (c *memoryCompiler) selector(key, text string, roots ...string) (s selector
 	return s
 }
 
+func (c *memoryCompiler) selectors(key string, texts []string, roots ...string) (all []selector.Selector) {
+	for _, text := range texts {
+		all = append(all, c.selector(key, text, roots...))
+	}
+	return all
+}
+
 func (c *memoryCompiler) place(key, text string) memory.Place {
 	parsed := c.selector(key, text, inPath, inQuery, inHeaders, inBody)
 	if parsed.IsZero() {
@@ -101,20 +129,28 @@ func (c *memoryCompiler) place(key, text string) memory.Place {
 	return place
 }
 
-func (c *memoryCompiler) holder(r *memoryReply, otherNames decode.Pairs[string, string]) memory.Holder {
-	c.at = r.Source
-	holder := memory.Holder{
-		List: c.selector("list", r.List, inResult), One: c.selector("record", r.Record, inResult),
-		Table: c.selector("table", r.Table, inResult), Columns: r.Columns, ID: c.selector("id", r.ID),
-	}
-	if r.Owner == "" {
-		return holder
-	}
-	holder.Owner = append(holder.Owner, c.selector("owner", r.Owner))
-	for _, other := range otherNames {
-		if other.Key == c.field {
-			holder.Owner = append(holder.Owner, c.selector("owner", c.spell(r.Owner, other.Value)))
+// reply returns a route's holders, and how to find an owner outside them: as
+// the holders do, or under the field's own name at any depth.
+func (c *memoryCompiler) reply(route *memoryRoute, ownerNames []string) (holders []memory.Holder, owners []selector.Selector) {
+	for _, r := range route.Reply {
+		c.at = r.Source
+		holder := memory.Holder{
+			List: c.selector("list", r.List, inResult), One: c.selector("record", r.Record, inResult), Open: c.selector("open", r.Open, inResult),
+			Table: c.selector("table", r.Table, inResult), Columns: r.Columns, ID: c.selector("id", r.ID),
 		}
+		if r.Owner != "" {
+			for _, name := range ownerNames {
+				holder.Owner = append(holder.Owner, c.selector("owner", c.spell(r.Owner, name)))
+			}
+		}
+		holders, owners = append(holders, holder), append(owners, holder.Owner...)
 	}
-	return holder
+	if route.Namespace != "" {
+		ownerNames = []string{"namespace"}
+	}
+	for _, name := range ownerNames {
+		path := c.names(name)
+		owners = append(owners, c.selector("session", selector.Member("$", path[len(path)-1])))
+	}
+	return holders, owners
 }

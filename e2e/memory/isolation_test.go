@@ -132,7 +132,7 @@ func TestObservingChangesNothingAndNotesTheLeak(t *testing.T) {
 	})
 }
 
-// qdrant is a stand-in that upserts and retrieves points.
+// qdrant is a stand-in that upserts and retrieves points, and whose queries find none.
 type qdrant struct {
 	points   sync.Map
 	upserted atomic.Int32
@@ -140,14 +140,18 @@ type qdrant struct {
 
 func (q *qdrant) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body struct {
-		IDs    []any
-		Points []map[string]any
+		IDs      []any
+		Points   []map[string]any
+		Searches []any
 	}
 	_ = json.NewDecoder(r.Body).Decode(&body)
 	found := []any{}
 	for _, point := range body.Points {
 		q.upserted.Add(1)
 		q.points.Store(point["id"], point)
+	}
+	for range body.Searches {
+		found = append(found, map[string]any{"points": []any{}})
 	}
 	for _, id := range body.IDs {
 		if point, ok := q.points.Load(id); ok {
@@ -200,6 +204,15 @@ func TestMemoryToolsOverMCP(t *testing.T) {
 			return nil, notes{[]note{{"n1", asked.User}, {"secret", "lee"}}}, nil
 		})
 	}
+	server.AddTool(&mcp.Tool{Name: "recall_badly", InputSchema: json.RawMessage(`{"type":"object"}`)},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: `Failed at {"id":"secret","user":"lee"}`}}}, nil
+		})
+	server.AddTool(&mcp.Tool{Name: "recall_twice", InputSchema: json.RawMessage(`{"type":"object"}`)},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			restated := []mcp.Content{&mcp.TextContent{Text: `{"id":"secret","user":"lee"}`}}
+			return &mcp.CallToolResult{StructuredContent: notes{[]note{{"n1", "kim"}}}, Content: restated}, nil
+		})
 	site := harness.New(t)
 	up := site.Upstream(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil).ServeHTTP)
 	site.Policy(fmt.Sprintf(`
@@ -207,7 +220,7 @@ memory:
   - host: %q
     session: user
     routes:
-      - match: {protocol: mcp, name: recall}
+      - match: {protocol: mcp, name: recall*}
         access: read
         session: $.body.user
         reply: {list: $.result.notes, id: $.id, owner: $.user}
@@ -228,13 +241,15 @@ memory:
 	}{
 		{"recall", note{}, `"structuredContent":{"notes":[{"id":"n1","user":"kim"}]}`},
 		{"recall", note{User: "lee"}, "session_mismatch"},
+		{"recall_badly", note{}, `Its text is withheld`},
+		{"recall_twice", note{}, `"structuredContent":{"notes":[{"id":"n1","user":"kim"}]}`},
 		{"forget", note{ID: "never seen"}, "session_mismatch"},
-		{"forget", note{ID: "n1"}, `"executed"`},
+		{"forget", note{ID: "n1"}, "has succeeded, but its reply is withheld"},
 		{"wipe", note{}, "route_denied"},
 	} {
 		result, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: c.tool, Arguments: c.arguments})
 		text, _ := json.Marshal(result)
-		if err != nil || !strings.Contains(string(text), c.want) || c.tool == "recall" && strings.Contains(string(text), "secret") {
+		if err != nil || !strings.Contains(string(text), c.want) || strings.Contains(string(text), "secret") {
 			t.Errorf("%s %+v: got %s (%v)", c.tool, c.arguments, text, err)
 		}
 	}

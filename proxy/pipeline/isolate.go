@@ -7,6 +7,7 @@ import (
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/internal/isolation"
 	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
@@ -53,9 +54,7 @@ func (p *Pipeline) screened(ctx context.Context, x *exchange, send func() *upstr
 		return send()
 	}
 	ctx = context.WithoutCancel(ctx)
-	visit, err := p.isolation.Admit(ctx, x.plan, x.memory, func(ctx context.Context, ids []string) ([]policy.MemoryRecord, error) {
-		return p.lookUp(ctx, x, ids)
-	})
+	visit, err := p.isolation.Admit(ctx, x.plan, x.memory, p.lookup(x))
 	if err != nil {
 		return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
 	}
@@ -67,26 +66,58 @@ func (p *Pipeline) screened(ctx context.Context, x *exchange, send func() *upstr
 		return sent
 	}
 	screened := p.isolation.Review(ctx, visit, sent.Outcome, &sent.Answer.Response, x.record)
-	x.leaks += len(screened.Leaked)
-	if screened.Data != nil && screened.Refusal == nil {
-		x.rewritten = true
-		if sent.Answer.Response, err = x.call.Codec.WithData(sent.Answer.Response, screened.Data); err != nil {
-			screened.Refusal = cannotRewrite()
-		}
-	}
-	if screened.Refusal != nil {
-		// Nothing of the reply is stored either, so no duplicate is given it.
-		bare := adapters.Result{OK: sent.Answer.Result.OK, Status: sent.Answer.Result.Status}
-		sent.Answer.Response, sent.Err = adapters.Response{Result: bare, Partial: true}, withheld{screened.Refusal}
+	if sent.Answer.Response, err = x.applyScreening(sent.Answer.Response, screened); err != nil {
+		sent.Err = withheld{err} // and nothing of the reply is stored, so no duplicate is given it
 	}
 	return sent
+}
+
+// screenedReplay returns what a duplicate may see of a stored response. A write
+// whose reply cannot be given is left with its status, and so is already done.
+func (p *Pipeline) screenedReplay(x *exchange, stored adapters.Response) (adapters.Response, error) {
+	if x.memory == nil {
+		return stored, nil
+	}
+	screened, err := p.isolation.Replay(x.r.Context(), x.plan, x.memory, p.lookup(x), stored)
+	if err != nil {
+		return adapters.Response{}, err
+	}
+	response, err := x.applyScreening(stored, screened)
+	if x.memory.Writes || stored.Partial {
+		return response, nil
+	}
+	return response, err
+}
+
+// applyScreening returns a response as its caller may see it. With a refusal,
+// that is its status alone.
+func (x *exchange) applyScreening(response adapters.Response, screened policy.Screened) (adapters.Response, error) {
+	x.leaks += len(screened.Leaked)
+	bare := adapters.Response{Result: adapters.Result{OK: response.Result.OK, Status: response.Result.Status}, Partial: true}
+	switch {
+	case screened.Refusal != nil:
+		return bare, screened.Refusal
+	case screened.Data == nil:
+		return response, nil
+	}
+	x.rewritten, response.Partial = true, false
+	response, err := x.call.Codec.WithData(response, screened.Data)
+	if err != nil {
+		return bare, cannotRewrite()
+	}
+	return response, nil
 }
 
 func cannotRewrite() *adapters.Refusal {
 	return adapters.Refuse(adapters.RouteDenied, "The call was sent, but its reply is withheld, because other sessions' records could not be taken out of it.")
 }
 
+func (p *Pipeline) lookup(x *exchange) isolation.Lookup {
+	return func(ctx context.Context, ids []string) ([]policy.MemoryRecord, error) { return p.lookUp(ctx, x, ids) }
+}
+
 // lookUp asks a memory service for records, with the caller's credentials.
+// After an error, it returns those that it had found by then.
 func (p *Pipeline) lookUp(ctx context.Context, x *exchange, ids []string) (records []policy.MemoryRecord, err error) {
 	ctx, cancel := context.WithTimeout(ctx, x.plan.Timeout)
 	defer cancel()
@@ -98,16 +129,16 @@ func (p *Pipeline) lookUp(ctx context.Context, x *exchange, ids []string) (recor
 		draft.Like = x.call
 		call, done, err := p.compose(ctx, x.policy, protocol, draft)
 		if err != nil {
-			return nil, err
+			return records, err
 		}
 		sent := upstream.Send(ctx, p.transport, call, adapters.NewCaller(nil), upstream.Rules{OnlyReads: true})
 		sent.Close()
 		if done(); sent.Answer == nil {
-			return nil, sent.Err
+			return records, sent.Err
 		}
 		found, err := x.memory.Found(call, sent.Answer.Result)
 		if err != nil {
-			return nil, err
+			return records, err
 		}
 		records = append(records, found...)
 	}
@@ -138,8 +169,8 @@ func (p *Pipeline) passOverheard(x *exchange) error {
 	var reply *overheard
 	err := p.relay(x, func(response *http.Response) { reply = overhear(response, x.policy.Limits().Parse) })
 	if reply != nil {
-		if answer, err := reply.answer(x.call.Codec); err == nil && answer.Result.OK {
-			p.isolation.NoteLeaks(x.plan, x.memory.Screen(answer.Response).Leaked)
+		if answer, err := reply.answer(x.call.Codec); err == nil {
+			p.isolation.NoteLeaks(x.plan, x.memory.Screen(answer.Response, nil).Leaked)
 		}
 	}
 	return err

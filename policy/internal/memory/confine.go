@@ -27,16 +27,8 @@ type Confined struct {
 	Namespace string
 	// Whole says that the request selects by nothing but the session.
 	Whole bool
-}
-
-// survey is all that a request says about sessions.
-type survey struct {
-	ids []any
-	// placed is what the session's places and the namespace say, and filtered
-	// what the filter does.
-	placed, others, filtered reach
-	gaps                     bool
-	filter                   map[string]any
+	// Stamps says that it puts Target on the records that it writes.
+	Stamps bool
 }
 
 // Confine checks a request's view, and changes it so that it keeps to the
@@ -54,7 +46,9 @@ func (r *Rule) Confine(view map[string]any, caller Caller) (*Confined, error) {
 		return nil, err
 	}
 	confined.Whole = len(s.ids) == 0 && r.selectsOnly(confined.Target, s, view)
-	if caller.Bound != "" && !r.bind(view, s, confined.Target, caller.Bound) {
+	filled, ok := r.fill(view, s, confined.Target, caller.Bound != "")
+	confined.Stamps = filled || len(s.placed.named) > 0
+	if !ok || caller.Bound != "" && !r.narrow(view, s, confined.Target, caller.Bound) {
 		return nil, adapters.Refuse(adapters.SessionRequired, "The call has no place for its session, so it was not sent. Name the session in %s.", r.Field)
 	}
 	if r.Namespace != nil {
@@ -65,83 +59,13 @@ func (r *Rule) Confine(view map[string]any, caller Caller) (*Confined, error) {
 	return confined, nil
 }
 
-// CheckDenied refuses a request that uses an option which the rule denies.
-func (r *Rule) CheckDenied(view map[string]any) error {
-	for _, denied := range r.Deny {
-		if denied.True(view) {
-			return adapters.Refuse(adapters.RouteDenied, "%s could reach other sessions' memory, so the call was not sent. Leave it out.", denied)
-		}
-	}
-	return nil
-}
-
-func (r *Rule) survey(view map[string]any) (s survey, err error) {
-	if err := r.CheckDenied(view); err != nil {
-		return s, err
-	}
-	for _, records := range r.Records {
-		s.ids = append(s.ids, records.All(view)...)
-	}
-	if slices.ContainsFunc(s.ids, func(id any) bool { return RecordID(id) == "" }) {
-		return s, Unreadable("a record's id is neither text nor a number")
-	}
-
-	s.placed, s.gaps = readPlaces(inUse(r.Session, view), view, len(s.ids))
-	s.others, _ = readPlaces(r.Others, view, 0)
-	if r.Namespace != nil {
-		if s.placed, err = r.readNamespace(view); err != nil {
-			return s, err
-		}
-	}
-	if r.Filter != nil {
-		found := r.Filter.values(view, 0)
-		var isObject bool
-		if s.filter, isObject = found[0].(map[string]any); len(found) > 1 || found[0] != nil && !isObject {
-			return s, Unreadable("its filter is not one object")
-		}
-		s.filtered = r.reach(s.filter)
-	}
-	if len(s.filter)+len(s.ids) == 0 && r.needsSelection() {
-		return s, adapters.Refuse(adapters.RouteDenied, "The call could reach every record, so it was not sent. Give ids or a filter.")
-	}
-	return s, nil
-}
-
-// needsSelection reports whether a call with no ids and no filter is refused.
-// Narrowing it would turn a client's mistake into "delete all that I have".
-func (r *Rule) needsSelection() bool {
-	if r.Access == Read {
-		return r.Filter == nil && r.Session == nil && r.Namespace == nil && !r.ChecksOwners()
-	}
-	return r.Filter != nil || r.Session == nil && r.Namespace == nil
-}
-
-func readPlaces(places []Place, view map[string]any, records int) (whole reach, gaps bool) {
-	var parts []reach
-	for _, place := range places {
-		for _, value := range place.values(view, records) {
-			if value == nil || value == "" {
-				gaps = true
-			} else if part := oneOf(value); part.confined {
-				parts = append(parts, part)
-			} else {
-				parts = append(parts, reach{named: part.named, loose: true})
-			}
-		}
-	}
-	whole = allOf(parts...)
-	whole.confined = whole.confined && !gaps
-	return whole, gaps
-}
-
 // decide says whose call it is, or why it is refused.
 func (r *Rule) decide(s survey, caller Caller) (*Confined, error) {
 	whole := allOf(s.placed, s.others, s.filtered)
-	slices.Sort(whole.named)
-	named := slices.Compact(whole.named)
+	named := sessionsOf(whole.named)
 	private := slices.DeleteFunc(slices.Clone(named), func(id string) bool { return slices.Contains(caller.Global, id) })
 	// A write goes where its filter says, whatever session it stamps on records.
-	confined := s.filtered.confined && (r.Access == Read || !s.gaps) || s.placed.confined && (r.Access == Read || len(s.filter) == 0)
+	confined := s.filtered.confined && (r.Access == Read || !s.gaps) || s.placed.confined && (r.Access == Read || !s.hasFilter())
 
 	own := caller.Bound
 	switch {
@@ -171,39 +95,60 @@ func (r *Rule) decide(s survey, caller Caller) (*Confined, error) {
 			return nil, Mismatch(own, "writes to several sessions at once")
 		}
 	}
-	return &Confined{Session: own, Target: target, IDs: s.ids}, nil
+	return &Confined{Session: own, Target: target, IDs: slices.Concat(s.ids, s.references)}, nil
 }
 
-// bind fills the session in, and narrows the filter instead of trusting it.
-func (r *Rule) bind(view map[string]any, s survey, target, own string) bool {
-	ok := true
-	if r.Namespace != nil && !s.placed.confined {
-		ok = r.extendNamespace(view, target)
+// fill puts the session where the request lacks it. It reports whether there
+// was such a place, and whether each could be filled.
+func (r *Rule) fill(view map[string]any, s survey, target string, bound bool) (filled, ok bool) {
+	if r.Namespace != nil && bound && !s.placed.confined && !r.extendNamespace(view, target) {
+		return false, false
 	}
-	if s.gaps && (r.Access != Read || !s.filtered.confined) {
-		for _, place := range inUse(r.Session, view) {
-			_, filled := place.update(view, len(s.ids), func(value any) any {
-				if value == nil || value == "" {
-					return target
-				}
-				return value
-			})
-			ok = ok && filled && place[0].name != "path"
+	if r.Access == Read && (!bound || !s.gaps || s.filtered.confined) {
+		return false, true
+	}
+	places := slices.Clone(inUse(r.Session, view))
+	if !s.direct {
+		for _, place := range r.Aliased {
+			places = append(places, place.IfPresent(strings.Count(r.Alias, ".")+1))
 		}
 	}
+	session := slices.Concat(s.placed.named, r.spellings(target))[0]
+	if text, _ := textOf(session); text != target {
+		session = target
+	}
+	for _, place := range places {
+		gaps := false
+		_, ok := place.update(view, len(s.ids), func(value any) any {
+			if value != nil && value != "" {
+				return value
+			}
+			gaps = true
+			return session
+		})
+		if !ok || gaps && place[0].name == "path" {
+			return false, false
+		}
+		filled = filled || gaps
+	}
+	return filled, true
+}
 
+// narrow keeps each filter to the session, instead of trusting it.
+func (r *Rule) narrow(view map[string]any, s survey, target, own string) bool {
 	// Records that are named by id alone are checked against the index instead.
-	if r.Filter == nil || len(s.filter) == 0 && (len(s.ids) > 0 || s.placed.confined) {
-		return ok
+	if r.Filter == nil || !s.hasFilter() && (len(s.ids) > 0 || s.placed.confined) {
+		return true
 	}
-	sessions := []string{target}
-	if s.filtered.confined {
-		sessions = slices.Compact(slices.Sorted(slices.Values(s.filtered.named)))
-	} else if !s.placed.confined && r.Access == Read {
-		sessions[0] = own
+	if !s.placed.confined && r.Access == Read {
+		target = own
 	}
-	_, narrowed := r.Filter.update(view, 0, func(any) any { return r.narrowed(s.filter, sessions) })
-	return ok && narrowed
+	next := 0
+	_, ok := r.Filter.update(view, 0, func(any) any {
+		next++
+		return r.narrowed(s.filters[next-1], target)
+	})
+	return ok
 }
 
 // selectsOnly reports whether a request has no condition but its session.
@@ -211,7 +156,7 @@ func (r *Rule) selectsOnly(session string, s survey, view map[string]any) bool {
 	if r.Filter != nil {
 		body, _ := view["body"].(map[string]any)
 		given := slices.DeleteFunc(slices.Collect(maps.Values(body)), func(member any) bool { return member == nil })
-		return len(given) == 1 && len(s.filter) > 0 && onlyAbout(s.filter, r.Field, session)
+		return len(given) == 1 && s.hasFilter() && onlyAbout(s.filters[0].document, s.filters[0].field, session)
 	}
 	query, _ := view["query"].(map[string]any)
 	return view["body"] == nil && (len(query) == 0 || len(query) == 1 && query[r.Field] != nil)
@@ -229,7 +174,8 @@ func onlyAbout(part any, field, session string) bool {
 		}
 		return true
 	default:
-		return part == field || part == session
+		text, _ := textOf(part)
+		return text == field || text == session
 	}
 }
 

@@ -21,8 +21,8 @@ const (
 
 // reach is what a filter says about sessions.
 type reach struct {
-	// named are the sessions that it asks for.
-	named []string
+	// named are the sessions that it asks for, each as text or as a number.
+	named []any
 	// confined says that it matches no record outside those.
 	confined bool
 	// loose says that it has a wildcard, a negation or some other test of the
@@ -49,7 +49,7 @@ func anyOf(parts ...reach) reach {
 func oneOf(value any) reach {
 	return anyOf(each(value, func(item any) reach {
 		if id, ok := textOf(item); ok && isSession(id) {
-			return reach{named: []string{id}, confined: true}
+			return reach{named: []any{item}, confined: true}
 		}
 		return reach{loose: true}
 	})...)
@@ -155,45 +155,54 @@ func (r *Rule) unclear(part any) reach {
 	return reach{}
 }
 
-// narrowed returns a filter that matches only what the given one does within
-// the sessions. The first session is the call's own.
-func (r *Rule) narrowed(filter map[string]any, sessions []string) any {
-	own := r.condition(sessions)
-	if r.Syntax == Qdrant {
-		if alone := map[string]any{"must": []any{own}}; len(filter) == 0 || jsondoc.Equal(filter, alone) {
-			return alone
-		}
-		return map[string]any{"must": []any{own, filter}}
-	}
-	switch {
-	case len(filter) == 0 || jsondoc.Equal(filter, own):
-		return own
-	case r.Syntax == Chroma:
-		return map[string]any{"$and": []any{own, filter}}
-	case r.Syntax == Mem0Platform:
-		return map[string]any{"AND": []any{own, filter}}
-	case len(sessions) == 1:
-		filter[r.Field] = sessions[0] // this server wants it at the top
-	}
-	return filter
+// filter is one of a request's filters.
+type filter struct {
+	reach
+	document map[string]any
+	// field is the rule's Field, or its Alias if the filter goes by that.
+	field string
 }
 
-// condition matches the records of the sessions.
-func (r *Rule) condition(sessions []string) map[string]any {
-	list := make([]any, len(sessions))
-	for i, session := range sessions {
-		list[i] = session
+func (r *Rule) readFilter(document map[string]any) filter {
+	read := filter{reach: r.reach(document), document: document, field: r.Field}
+	if r.Alias == "" {
+		return read
 	}
-	switch one := len(list) == 1; {
-	case r.Syntax == Qdrant && one:
-		return map[string]any{"key": r.Field, "match": map[string]any{"value": list[0]}}
-	case r.Syntax == Qdrant:
-		return map[string]any{"key": r.Field, "match": map[string]any{"any": list}}
-	case one:
-		return map[string]any{r.Field: list[0]}
-	case r.Syntax == Chroma:
-		return map[string]any{r.Field: map[string]any{"$in": list}}
-	default:
-		return map[string]any{r.Field: map[string]any{"in": list}}
+	aliased := *r
+	aliased.Field = r.Alias
+	byAlias := aliased.reach(document)
+	if byAlias.confined && !read.confined {
+		read.field = r.Alias
 	}
+	read.reach = allOf(read.reach, byAlias)
+	return read
+}
+
+// unexpectedFilters reads the filters that a request has where its route knows
+// of none. A server may heed them, or store what they name.
+func (r *Rule) unexpectedFilters(view map[string]any) reach {
+	var parts []reach
+	for _, root := range []string{"body", "query"} {
+		members, _ := view[root].(map[string]any)
+		for _, name := range []string{"filter", "filters", "where"} {
+			expected := func(place Place) bool { return place.isUnder(root, name) }
+			if members[name] != nil && !expected(r.Filter) && !slices.ContainsFunc(r.Session, expected) {
+				parts = append(parts, each(members[name], r.writtenReach)...)
+			}
+		}
+	}
+	return allOf(parts...)
+}
+
+// writtenReach reads a filter that may be written out as text: in JSON, or as
+// Python prints a dictionary, which is what Mem0's client puts in a query.
+func (r *Rule) writtenReach(value any) reach {
+	if text, isText := value.(string); isText && strings.HasPrefix(strings.TrimSpace(text), "{") {
+		var err error
+		if value, err = jsondoc.Parse([]byte(strings.ReplaceAll(text, "'", `"`)), jsondoc.MaxDepth); err != nil {
+			return reach{loose: strings.Contains(text, r.Field)}
+		}
+	}
+	document, _ := value.(map[string]any)
+	return r.readFilter(document).reach
 }

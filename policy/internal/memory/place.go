@@ -2,6 +2,7 @@ package memory
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/semel-proxy/semel/policy/internal/selector"
@@ -14,6 +15,8 @@ type Place []step
 type step struct {
 	name string
 	each bool
+	// optional says that where this is missing, there is no gap to fill.
+	optional bool
 }
 
 // ParsePlace reads a place.
@@ -40,31 +43,55 @@ func ParsePlace(text string) (place Place, err error) {
 	return place, nil
 }
 
+// IfPresent returns the place as it is in those records alone which have the
+// first member of the field that it ends in. Depth is how many members that has.
+func (p Place) IfPresent(depth int) Place {
+	p = slices.Clone(p)
+	for i := range len(p) - depth + 1 {
+		p[i].optional = true
+	}
+	return p
+}
+
+// isUnder reports whether the place is a member of the body or query, or lies in it.
+func (p Place) isUnder(root, name string) bool {
+	return len(p) > 1 && p[0].name == root && p[1].name == name
+}
+
 // values returns what stands at the place, with nil for each gap. A missing
 // list has as many gaps as the call has records. Some servers read names in any
 // letter case, so every spelling of the last one counts.
-func (p Place) values(document any, records int) (values []any) {
+func (p Place) values(document any, records int) []any {
+	exact, others := p.spellings(document, records)
+	return append(exact, others...)
+}
+
+// spellings is values, with those under another spelling apart.
+func (p Place) spellings(document any, records int) (exact, others []any) {
 	if len(p) == 0 {
-		return []any{document}
+		return []any{document}, nil
 	}
 	if !p[0].each {
 		object, _ := document.(map[string]any)
-		values = p[1:].values(object[p[0].name], records)
+		if member, present := object[p[0].name]; present || !p[0].optional {
+			exact, others = p[1:].spellings(member, records)
+		}
 		for name, member := range object {
 			if len(p) == 1 && name != p[0].name && member != nil && strings.EqualFold(name, p[0].name) {
-				values = append(values, member)
+				others = append(others, member)
 			}
 		}
-		return values
+		return exact, others
 	}
 	items, isList := document.([]any)
 	if !isList {
 		items = make([]any, max(records, 1))
 	}
 	for _, item := range items {
-		values = append(values, p[1:].values(item, records)...)
+		more, moreOthers := p[1:].spellings(item, records)
+		exact, others = append(exact, more...), append(others, moreOthers...)
 	}
-	return values
+	return exact, others
 }
 
 // update replaces what stands at the place, making whatever is missing on the
@@ -72,6 +99,9 @@ func (p Place) values(document any, records int) (values []any) {
 func (p Place) update(document any, records int, change func(any) any) (_ any, ok bool) {
 	if len(p) == 0 {
 		return change(document), true
+	}
+	if p[0].optional && len(p.values(document, records)) == 0 {
+		return document, true
 	}
 	if !p[0].each {
 		if document == nil {
@@ -97,7 +127,7 @@ func (p Place) update(document any, records int, change func(any) any) (_ any, o
 // place. An API may take one thing in several forms.
 func inUse(places []Place, view map[string]any) (used []Place) {
 	for _, place := range places {
-		if place[1].each || place[:2].values(view, 0)[0] != nil {
+		if place[1].each || slices.ContainsFunc(place[:2].values(view, 0), func(value any) bool { return value != nil }) {
 			used = append(used, place)
 		}
 	}

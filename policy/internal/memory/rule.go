@@ -31,13 +31,19 @@ const (
 type Rule struct {
 	Access Access
 	// Field is the name under which records carry their session.
-	Field  string
+	Field string
+	// Alias is where some clients keep it instead, within an object of their own.
+	Alias  string
+	Type   Type
 	Syntax Syntax
 
 	// Session are the places that say whose records are meant. The others may
 	// repeat the session, but need not, and limit nothing.
 	Session, Others []Place
-	Filter          Place
+	// Aliased are the places of Session, for Alias.
+	Aliased []Place
+	// Filter holds a filter, or one for each item of a batch.
+	Filter Place
 	// Namespace holds a list of labels, of which the one at Segment is the session.
 	Namespace Place
 	Segment   int
@@ -46,9 +52,16 @@ type Rule struct {
 	Reveal selector.Selector
 	Sparse bool
 
-	Records []selector.Selector
+	// Records finds the ids that the call is about, and References those that
+	// it only goes by, such as the example in a search for more like it.
+	Records, References []selector.Selector
+	// Removes finds the names of the fields that the call takes from records.
+	Removes selector.Selector
 	Deny    []selector.Selector
-	Reply   []Holder
+
+	Reply []Holder
+	// Owner finds the session in an object of the reply that no holder describes.
+	Owner []selector.Selector
 }
 
 // Record is one record that a request or a reply names.
@@ -58,6 +71,10 @@ type Record struct {
 	Namespace string
 	// Owner is empty if none is named.
 	Owner string
+	// Spelled is the ID as the reply has it.
+	Spelled any
+	// Stray says that it stood where no holder does, so its ID may be anything's.
+	Stray bool
 }
 
 // textOf returns an identifier as text.

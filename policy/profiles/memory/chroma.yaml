@@ -1,5 +1,5 @@
-# Chroma's v2 API. The session is a key of each record's metadata. Counting,
-# forking, renaming, dropping and resetting span sessions, and are left out.
+# Chroma's v2 API. The session is a key of each record's metadata. Counting
+# records, forking, renaming, dropping and resetting span sessions, and are left out.
 name: chroma
 sources: ["https://github.com/chroma-core/chroma/blob/93652ec0/rust/frontend/src/server.rs"]
 syntax: chroma
@@ -15,9 +15,13 @@ routes:
         - /api/v2/pre-flight-checks
         - /api/v2/auth/identity
         - /api/v2/tenants/*
+        - /api/v2/tenants/*/databases
         - /api/v2/tenants/*/databases/*
+        - /api/v2/tenants/*/databases/*/collections_count
         - /api/v2/tenants/*/databases/*/collections
         - /api/v2/tenants/*/databases/*/collections/*
+        - /api/v2/tenants/*/databases/*/collections/by-id/*
+        - /api/v2/collections/*
     access: open
   - match: {method: POST, path: /api/v2/tenants/*/databases/*/collections}
     access: open
@@ -38,6 +42,7 @@ routes:
   - match: {method: POST, path: "/api/v2/tenants/{tenant}/databases/{database}/collections/{collection}/update"}
     access: write
     session: $.body.metadatas[*].{session}
+    merges: true
     records: $.body.ids[*]
     lookup: *lookup
   - match:
@@ -49,10 +54,11 @@ routes:
     filter: $.body.where
     reveal: $.body
     reply:
-      table: $.result
-      columns: [ids, metadatas, documents, embeddings, distances, uris, data]
-      id: $.ids
-      owner: $.metadatas.{session}
+      - table: $.result
+        columns: [ids, metadatas, documents, embeddings, distances, uris, data]
+        id: $.ids
+        owner: $.metadatas.{session}
+      - open: $.result.include
   - match: {method: POST, path: "/api/v2/tenants/{tenant}/databases/{database}/collections/{collection}/delete"}
     access: delete
     filter: $.body.where

@@ -8,14 +8,17 @@ routes:
     access: write
     session: $.body.{session}
     others: $.body.metadata.{session}
-    reply: {list: $.result.results, id: $.id}
+    lookup: &lookup {method: GET, path: "/memories/{id}", params: {id: $.id}}
+    reply:
+      - {list: $.result.results, id: $.id}
+      - {list: $.result, id: $.id}
+      - {open: $.result.relations}
   - match: {method: GET, path: /memories}
     access: read
     session: $.query.{session}
     reply: &memories
       - {list: $.result.results, id: $.id, owner: "$.{session}"}
       - {list: $.result, id: $.id, owner: "$.{session}"}
-      - {list: $.result.relations, owner: "$.{session}"}
   - match: {method: POST, path: /search}
     access: read
     session: $.body.{session} # deprecated, and it overrides the filter
@@ -28,7 +31,7 @@ routes:
   - match: {method: GET, path: "/memories/{id}/history"}
     access: read
     records: $.path.id
-    lookup: &lookup {method: GET, path: "/memories/{id}", params: {id: $.id}}
+    lookup: *lookup
   - match: {method: PUT, path: "/memories/{id}"}
     access: write
     others: $.body.metadata.{session}

@@ -4,7 +4,7 @@
 // cannot know is who owns a record that is named only by its id. [Guard.Admit]
 // settles that before the send, and [Guard.Review] screens the reply and brings
 // the index up to date before it leaves. Whoever is given a [Visit] must review
-// it, sent or not.
+// it, sent or not. A stored reply goes through [Guard.Replay] instead.
 //
 // The index is a memory of what the service has said, not a second truth: where
 // it has no entry, the service is asked.
@@ -14,6 +14,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -53,8 +56,9 @@ func New(store *coordstore.Store, log *slog.Logger) *Guard {
 
 // Visit is one admitted call.
 type Visit struct {
-	call *policy.MemoryCall
-	plan *policy.Plan
+	call   *policy.MemoryCall
+	plan   *policy.Plan
+	lookup Lookup
 	// until marks the entries that this call has reserved.
 	until time.Time
 }
@@ -69,7 +73,7 @@ func (g *Guard) Admit(ctx context.Context, plan *policy.Plan, call *policy.Memor
 	if g.visits.add(presence{call.Session, plan.Agent, now.Truncate(visitEvery)}) {
 		g.store.NoteVisit(call.Session, plan.Agent)
 	}
-	v := &Visit{call: call, plan: plan, until: now.Add(plan.Wait + plan.Timeout).UTC()}
+	v := &Visit{call: call, plan: plan, lookup: lookup, until: now.Add(plan.Wait + plan.Timeout).UTC()}
 	if len(call.Records) == 0 {
 		return v, nil
 	}
@@ -82,7 +86,7 @@ func (g *Guard) Admit(ctx context.Context, plan *policy.Plan, call *policy.Memor
 	if err != nil {
 		return nil, err
 	}
-	if err := g.lookUp(ctx, v, doubtful, lookup); err != nil {
+	if err := g.lookUp(ctx, v, doubtful); err != nil {
 		return nil, err
 	}
 	if !call.Writes {
@@ -100,9 +104,9 @@ func (v *Visit) passes(err error) bool {
 	return errors.Is(err, coordstore.ErrUnavailable) && (!v.call.Writes || v.plan.PassOnStoreError)
 }
 
-func (v *Visit) refs() []coordstore.MemoryRef {
-	refs := make([]coordstore.MemoryRef, len(v.call.Records))
-	for i, id := range v.call.Records {
+func (v *Visit) refs(ids []string) []coordstore.MemoryRef {
+	refs := make([]coordstore.MemoryRef, len(ids))
+	for i, id := range ids {
 		refs[i] = coordstore.MemoryRef{Record: id, Store: v.call.Store}
 	}
 	return refs
@@ -114,7 +118,7 @@ func (g *Guard) entries(ctx context.Context, v *Visit) ([]*coordstore.MemoryEntr
 		ctx, cancel = context.WithTimeout(ctx, readPatience)
 		defer cancel()
 	}
-	entries, err := g.store.MemoryEntries(ctx, v.refs())
+	entries, err := g.store.MemoryEntries(ctx, v.refs(v.call.Records))
 	if v.passes(err) {
 		return make([]*coordstore.MemoryEntry, len(v.call.Records)), nil
 	}
@@ -142,15 +146,12 @@ func doubts(call *policy.MemoryCall, entries []*coordstore.MemoryEntry, now time
 
 // lookUp refuses the call unless each doubtful record is its own or is free. It
 // leaves in doubtful only the free ones.
-func (g *Guard) lookUp(ctx context.Context, v *Visit, doubtful map[string]*coordstore.MemoryEntry, lookup Lookup) error {
+func (g *Guard) lookUp(ctx context.Context, v *Visit, doubtful map[string]*coordstore.MemoryEntry) error {
 	call := v.call
 	if len(doubtful) == 0 || call.VouchesForRecords() {
 		return nil
 	}
-	ids := make([]string, 0, len(doubtful))
-	for id := range doubtful {
-		ids = append(ids, id)
-	}
+	ids := slices.Collect(maps.Keys(doubtful))
 	if !call.CanLookUp() {
 		if call.Creates {
 			return nil
@@ -158,7 +159,7 @@ func (g *Guard) lookUp(ctx context.Context, v *Visit, doubtful map[string]*coord
 		return unproven(call, ids[0])
 	}
 
-	found, err := lookup(ctx, ids)
+	found, err := v.lookup(ctx, ids)
 	if err != nil {
 		return adapters.Refuse(adapters.UpstreamUnreachable,
 			"The call was not sent, because the memory service did not say whose its records are (%v). It is safe to try again.", err)
@@ -175,8 +176,11 @@ func (g *Guard) lookUp(ctx context.Context, v *Visit, doubtful map[string]*coord
 		delete(doubtful, record.ID)
 	}
 	for id := range doubtful {
-		if !call.Writes {
+		switch {
+		case !call.Writes:
 			return unproven(call, id) // a deleted record's history is still somebody's
+		case !call.CanReserve():
+			return notFound(id)
 		}
 	}
 	return nil
@@ -188,12 +192,18 @@ func unproven(call *policy.MemoryCall, id string) error {
 		id, call.Session)
 }
 
+// notFound answers in the service's place, and with the status that it would
+// give. By the time a write arrived, the id could be another session's.
+func notFound(id string) error {
+	refusal := adapters.Refuse(adapters.SessionMismatch,
+		"This session has no record %q, so the call was not sent. List or search your memory, and use an id from that.", id)
+	refusal.Status = http.StatusNotFound
+	return refusal
+}
+
 // reserve takes the free ids, unless another session has come first.
 func (g *Guard) reserve(ctx context.Context, v *Visit, free map[string]*coordstore.MemoryEntry) error {
-	var refs []coordstore.MemoryRef
-	for id := range free {
-		refs = append(refs, coordstore.MemoryRef{Record: id, Store: v.call.Store})
-	}
+	refs := v.refs(slices.Collect(maps.Keys(free)))
 	return g.store.UpdateMemory(ctx, refs, func(ref coordstore.MemoryRef, current *coordstore.MemoryEntry) (*coordstore.MemoryEntry, error) {
 		if stale := free[ref.Record]; current != nil && (stale == nil || !current.At.Equal(stale.At)) {
 			return current, v.call.Permits(ref.Record, current.Session)

@@ -1,10 +1,9 @@
 package isolation
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -12,22 +11,106 @@ import (
 	"github.com/semel-proxy/semel/policy"
 )
 
-// maxLeaksNamed bounds the events about one reply. The rest are only counted.
-const maxLeaksNamed = 100
+const (
+	// maxLeaksNamed bounds the events about one reply. The rest are only counted.
+	maxLeaksNamed = 100
+	// lookupPatience is how long the reply to a write waits for its records' owners.
+	lookupPatience = 10 * time.Second
+)
 
 // Review screens a call's reply, which is nil if there was none, and indexes
 // what the call did. The record is the call's own in the ledger, if it has one.
 func (g *Guard) Review(ctx context.Context, v *Visit, outcome adapters.Outcome, response *adapters.Response, record string) (screened policy.Screened) {
-	if response != nil && (outcome == adapters.Succeeded || response.Result.Error == "") {
-		screened = v.call.Screen(*response)
+	var unchecked error
+	if response != nil {
+		screened, unchecked = g.screen(ctx, v, *response)
 	}
-	g.NoteLeaks(v.plan, screened.Leaked)
-	g.learn(ctx, screened.Kept, screened.Leaked)
-	if v.call.Writes {
-		g.conclude(ctx, v, outcome, record)
-		g.indexCreated(ctx, v, screened.Kept, record)
+	if !v.call.Writes {
+		g.learn(ctx, screened.Kept, screened.Leaked)
+		return screened
+	}
+	g.learn(ctx, screened.Leaked)
+	g.conclude(ctx, v, outcome, record)
+	if outcome == adapters.Succeeded && !v.call.Deletes {
+		g.noteWrite(ctx, v, record)
+		g.report(unchecked)
+		if unchecked == nil {
+			g.indexCreated(ctx, v, screened.Kept, record)
+		}
 	}
 	return screened
+}
+
+// Replay screens a stored reply, which may be older than the policy. The
+// records that a write names are not checked again, since it may have deleted them.
+func (g *Guard) Replay(ctx context.Context, plan *policy.Plan, call *policy.MemoryCall, lookup Lookup, response adapters.Response) (policy.Screened, error) {
+	v := &Visit{call: call, plan: plan, lookup: lookup}
+	if !call.Writes {
+		if _, err := g.Admit(ctx, plan, call, lookup); err != nil {
+			return policy.Screened{}, err
+		}
+	}
+	screened, _ := g.screen(ctx, v, response)
+	return screened, nil
+}
+
+// screen also finds out whose the records are that a reply gives without
+// owners. If the service does not say, a read is refused, since it can be made
+// again. A write has happened, so its reply goes on, and the error is returned.
+func (g *Guard) screen(ctx context.Context, v *Visit, response adapters.Response) (policy.Screened, error) {
+	screened := v.call.Screen(response, nil)
+	owners, err := g.owners(ctx, v, screened.Kept)
+	if len(owners) > 0 {
+		screened = v.call.Screen(response, owners)
+	}
+	if err != nil && !v.call.Writes {
+		screened.Refusal = adapters.Refuse(adapters.UpstreamUnreachable,
+			"The reply is withheld, because the memory service did not say whose its records are (%v). It is safe to try again.", err)
+	}
+	g.NoteLeaks(v.plan, screened.Leaked)
+	return screened, err
+}
+
+// owners returns, by ID, the owners of those records that name none. The index
+// is believed where it says that a record is the caller's. Otherwise the service
+// has the last word, since it may have given an ID out again.
+func (g *Guard) owners(ctx context.Context, v *Visit, records []policy.MemoryRecord) (map[string]string, error) {
+	var ids []string
+	for _, record := range records {
+		if record.ID != "" && record.Owner == "" {
+			ids = append(ids, record.ID)
+		}
+	}
+	if ids == nil {
+		return nil, nil
+	}
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+
+	owners := map[string]string{}
+	reading, cancel := context.WithTimeout(ctx, readPatience)
+	defer cancel()
+	entries, _ := g.store.MemoryEntries(reading, v.refs(ids)) // without the index, all are looked up
+	for i, entry := range entries {
+		if entry != nil && entry.ReservedUntil.IsZero() {
+			owners[ids[i]] = entry.Session
+		}
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return owners[id] == v.call.Target })
+	if len(ids) == 0 || !v.call.CanLookUp() {
+		return owners, nil
+	}
+	if v.call.Writes {
+		ctx, cancel = context.WithTimeout(ctx, lookupPatience)
+		defer cancel()
+	}
+	found, err := v.lookup(ctx, ids)
+	for _, record := range found {
+		if record.ID != "" {
+			owners[record.ID] = record.Owner
+		}
+	}
+	return owners, err
 }
 
 // NoteLeaks logs and records the foreign records in a reply.
@@ -46,118 +129,5 @@ func (g *Guard) NoteLeaks(plan *policy.Plan, leaked []policy.MemoryRecord) {
 				"store", record.Store, "removed", !plan.Observe)
 		}
 		g.store.Note(event)
-	}
-}
-
-// learn indexes the records whose owners the service has named.
-func (g *Guard) learn(ctx context.Context, lists ...[]policy.MemoryRecord) {
-	owners := map[coordstore.MemoryRef]string{}
-	var refs []coordstore.MemoryRef
-	for _, records := range lists {
-		for _, record := range records {
-			ref := coordstore.MemoryRef{Record: record.ID, Store: record.Store}
-			if record.ID != "" && record.Owner != "" && owners[ref] == "" && !g.indexed.has(record) {
-				owners[ref], refs = record.Owner, append(refs, ref)
-			}
-		}
-	}
-	if refs == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
-	defer cancel()
-	err := g.store.UpdateMemory(ctx, refs, func(ref coordstore.MemoryRef, current *coordstore.MemoryEntry) (*coordstore.MemoryEntry, error) {
-		// A reply may be older than an entry, so it overrules only one that lapsed.
-		if current != nil && (current.ReservedUntil.IsZero() || time.Now().Before(current.ReservedUntil)) {
-			return current, nil
-		}
-		return &coordstore.MemoryEntry{Session: owners[ref], At: time.Now().UTC()}, nil
-	})
-	if err != nil {
-		g.log.Debug("records in a reply were not indexed", "error", err)
-		return
-	}
-	for ref, owner := range owners {
-		g.indexed.add(policy.MemoryRecord{Store: ref.Store, ID: ref.Record, Owner: owner})
-	}
-}
-
-// conclude brings the entries of the records that a write named up to date.
-// After an unknown outcome its reservations stand until they lapse.
-func (g *Guard) conclude(ctx context.Context, v *Visit, outcome adapters.Outcome, record string) {
-	done := outcome == adapters.Succeeded
-	if !done && outcome != adapters.Failed {
-		return
-	}
-	refs, err := v.refs(), error(nil)
-	if done && v.call.Empties {
-		refs, err = g.emptied(ctx, v)
-	}
-	writers := map[string]bool{}
-	g.report(cmp.Or(err, g.store.UpdateMemory(ctx, refs, func(_ coordstore.MemoryRef, current *coordstore.MemoryEntry) (*coordstore.MemoryEntry, error) {
-		switch {
-		case done && v.call.Creates:
-			return v.entry(record), nil
-		case current == nil:
-			return nil, nil
-		case done && v.call.Deletes && v.call.Permits("", current.Session) == nil:
-			writers[current.Call] = true
-			return nil, nil
-		case current.ReservedUntil.Equal(v.until):
-			return nil, nil
-		default:
-			return current, nil
-		}
-	})))
-	g.release(ctx, v, writers)
-}
-
-func (v *Visit) entry(record string) *coordstore.MemoryEntry {
-	return &coordstore.MemoryEntry{Session: v.call.Target, Agent: v.plan.Agent, Call: record, At: time.Now().UTC()}
-}
-
-// emptied returns the records that a delete of a whole session has removed.
-func (g *Guard) emptied(ctx context.Context, v *Visit) (refs []coordstore.MemoryRef, err error) {
-	entries, err := g.store.SessionEntries(ctx, v.call.Target)
-	for _, entry := range entries {
-		if entry.Store == v.call.Store && entry.ReservedUntil.IsZero() {
-			refs = append(refs, entry.MemoryRef)
-		}
-	}
-	return refs, err
-}
-
-// release lets the calls that wrote deleted records execute again, so that add,
-// delete, add leaves the memory there.
-func (g *Guard) release(ctx context.Context, v *Visit, writers map[string]bool) {
-	delete(writers, "")
-	for id := range writers {
-		_, err := g.store.Release(ctx, id, v.plan.Agent, "a record that it wrote was deleted")
-		if !errors.Is(err, coordstore.ErrNotFound) && !errors.Is(err, coordstore.ErrWrongStatus) {
-			g.report(err)
-		}
-	}
-}
-
-// indexCreated indexes the records to which the service has given ids.
-func (g *Guard) indexCreated(ctx context.Context, v *Visit, records []policy.MemoryRecord, call string) {
-	var refs []coordstore.MemoryRef
-	seen := map[string]bool{"": true}
-	for _, record := range records {
-		if !seen[record.ID] && (record.Owner == "" || record.Owner == v.call.Target) {
-			seen[record.ID], refs = true, append(refs, coordstore.MemoryRef{Record: record.ID, Store: record.Store})
-		}
-	}
-	g.report(g.store.UpdateMemory(ctx, refs, func(_ coordstore.MemoryRef, current *coordstore.MemoryEntry) (*coordstore.MemoryEntry, error) {
-		if current != nil && current.Session != v.call.Target {
-			return current, nil
-		}
-		return v.entry(call), nil
-	}))
-}
-
-func (g *Guard) report(err error) {
-	if err != nil {
-		g.log.Warn("a write to memory is missing from the session index, until a reply names its records", "error", err)
 	}
 }
