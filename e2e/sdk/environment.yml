@@ -18,3 +18,9 @@ dependencies:
   - pydantic-settings
   - tenacity
   - typer
+  # Memory clients, from PyPI. None of them fetches a model without its extras.
+  - pip
+  - pip:
+      - langchain-qdrant==1.1.0
+      - mem0ai==2.2.1
+      - qdrant-client==1.20.0

@@ -68,6 +68,8 @@ func TestSessionsShareAChromaCollection(t *testing.T) {
 	as("kim",
 		step{"add:tea", "done"},
 		step{"add:cake", "done"},
+		step{"update:cake", "done"},
+		step{"collections", "['1', 'notes']"},
 		step{"get", "['cake', 'tea']"},
 		step{"query", "['cake', 'tea']"},
 		step{"get:secret", "[]"},
@@ -84,6 +86,162 @@ func TestSessionsShareAChromaCollection(t *testing.T) {
 	if site.JSON(&owners, "sessions", "whose", "secret"); fmt.Sprint(owners) != "[{lee}]" {
 		t.Errorf("the index says %v", owners)
 	}
+}
+
+func TestChromaUsersThatAreNumbers(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	port := startChroma(t, site)
+	site.Policy(fmt.Sprintf(`memory: [{use: chroma, host: "127.0.0.1:%s"}]`, port))
+	as := func(session string, steps ...step) { drive(t, site, session, "chroma_notes.py", port, steps...) }
+
+	as("", step{"add-for:7", "done"}, step{"add-for:42", "done"})
+	as("42",
+		step{"get-user:42", `["42's"]`},
+		step{"update:42's", "done"},
+		step{"owners", "['42']"},
+		step{"add:tea", "done"},
+		step{"get", `["42's", 'tea']`},
+		step{"get-user:42", `["42's", 'tea']`},
+		step{"get-user:7", "session_mismatch"},
+		step{"delete-user:42", "done"},
+	)
+	as("", step{"get", `["7's"]`})
+}
+
+// serve starts one of the small servers, and returns its port.
+func serve(t *testing.T, site *harness.Site, script string) (port string) {
+	site.Setenv("MEM0_TELEMETRY", "false")
+	site.Setenv("MEM0_DIR", site.Dir)
+	server := site.StartCommand(inSite(t, site, "python", "clients/"+script))
+	harness.Eventually(t, script+" to listen", func() bool { return server.Exited() || strings.HasSuffix(server.Stdout(), "\n") })
+	if server.Exited() {
+		t.Fatal(server.Log())
+	}
+	return strings.TrimSpace(server.Stdout())
+}
+
+// addedID returns the id of the one record that Mem0's reply lists.
+func addedID(t *testing.T, reply harness.Reply) string {
+	t.Helper()
+	var added struct{ Results []struct{ ID string } }
+	if err := json.Unmarshal([]byte(reply.Body), &added); err != nil || len(added.Results) != 1 {
+		t.Fatalf("got %+v", reply)
+	}
+	return added.Results[0].ID
+}
+
+func TestSessionsShareMem0ThroughItsClient(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	port := serve(t, site, "mem0_server.py")
+	// This sidecar has no policy, so the record is in no index.
+	secret := addedID(t, site.Sidecar().Post("http://127.0.0.1:"+port+"/memories", `{"user_id":"lee","agent_id":"helper","messages":"secret"}`))
+	site.Policy(fmt.Sprintf(`memory: [{use: mem0-platform, host: "127.0.0.1:%s"}]`, port))
+	as := func(session string, steps ...step) { drive(t, site, session, "mem0_notes.py", port, steps...) }
+
+	const refused = "This is session"
+	as("kim",
+		step{"add:tea", "['tea']"},
+		step{"list", "['tea']"},
+		step{"search", "['tea']"},
+		step{"search:kim", "['tea']"},
+		step{"update", "done"},
+		step{"get", "['coffee']"},
+		step{"history", "['coffee', 'tea']"},
+		step{"feedback", "done"},
+		step{"batch-update", "done"},
+		step{"list:kim", "['cocoa']"},
+		step{"delete", "done"},
+		step{"delete", "MemoryNotFoundError"},
+		step{"add:tea", "['tea']"},
+		step{"list", "['tea']"},
+		step{"batch-delete", "done"},
+		step{"add:cake", "['cake']"},
+		step{"delete-all:kim", "done"},
+		step{"list", "[]"},
+		step{"add:cake", "['cake']"},
+		step{"list", "['cake']"},
+		step{"delete-user:kim", "done"},
+		step{"list", "[]"},
+
+		step{"add-for:lee", refused},
+		step{"search:lee", refused},
+		step{"get:" + secret, refused},
+		step{"history:" + secret, refused},
+		step{"feedback:" + secret, refused},
+		step{"update:" + secret, refused},
+		step{"batch-delete:" + secret, refused},
+		step{"delete-all:lee", refused},
+		step{"delete-user:lee", refused},
+		step{"reset", "not known to keep to one session"},
+	)
+	as("", step{"list", "['secret']"})
+}
+
+func TestSessionsShareASelfHostedMem0(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	url := "http://127.0.0.1:" + serve(t, site, "mem0_server.py")
+	secret := addedID(t, site.Sidecar().Post(url+"/memories", `{"user_id":"lee","agent_id":"helper","messages":"secret"}`))
+	site.Policy(fmt.Sprintf(`memory: [{use: mem0, host: %q}]`, strings.TrimPrefix(url, "http://")))
+	kim := site.Sidecar("--session", "kim")
+	tea := addedID(t, kim.Post(url+"/memories", `{"agent_id":"helper","messages":"tea"}`))
+
+	for _, c := range []struct {
+		method, path, body string
+		status             int
+		want               string
+	}{
+		{"GET", "/memories?agent_id=helper", "", 200, "tea"},
+		{"POST", "/search", `{"query":"drinks","filters":{"user_id":"*"}}`, 200, "tea"},
+		{"POST", "/search", `{"query":""}`, 400, "query"},
+		{"PUT", "/memories/" + tea, `{"text":"coffee"}`, 200, "updated"},
+		{"GET", "/memories/" + tea + "/history", "", 200, "coffee"},
+		{"GET", "/memories/" + secret, "", 403, "session_mismatch"},
+		{"DELETE", "/memories/" + secret, "", 403, "session_mismatch"},
+		{"DELETE", "/memories?agent_id=helper", "", 200, "deleted"},
+		{"DELETE", "/memories/" + tea, "", 404, ""},
+	} {
+		reply := kim.Do(c.method, url+c.path, c.body)
+		if reply.Status != c.status || !strings.Contains(reply.Body, c.want) || strings.Contains(reply.Body, "secret") {
+			t.Errorf("%s %s: got %d %s", c.method, c.path, reply.Status, reply.Body)
+		}
+	}
+	if addedID(t, site.Sidecar("--session", "lee").Get(url+"/memories")) != secret {
+		t.Error("lee's record is gone")
+	}
+}
+
+func TestSessionsShareQdrantThroughLangChain(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	port := serve(t, site, "qdrant_server.py")
+	site.Policy(fmt.Sprintf(`memory: [{use: qdrant, host: "127.0.0.1:%s"}]`, port))
+	as := func(session string, steps ...step) { drive(t, site, session, "qdrant_notes.py", port, steps...) }
+
+	as("", step{"add-for:lee", "done"})
+	as("kim",
+		step{"add:tea", "done"},
+		step{"add-for:kim", "done"},
+		step{"search", `["kim's", 'tea']`},
+		step{"search-user:kim", `["kim's", 'tea']`},
+		step{"like:tea", `["kim's"]`},
+		step{"move:tea", "done"},
+		step{"untag:tea", "done"},
+		step{"disown:tea", "route_denied"},
+		step{"delete:kim", "done"},
+		step{"batch", "['tea', 'tea']"},
+
+		step{"add-for:ann", "session_mismatch"},
+		step{"search-user:lee", "session_mismatch"},
+		step{"like:lee", "session_mismatch"},
+		step{"move:lee", "session_mismatch"},
+		step{"untag:lee", "session_mismatch"},
+		step{"delete:lee", "session_mismatch"},
+	)
+	as("lee", step{"search-user:lee", `["lee's"]`})
+	as("", step{"search", `["lee's", 'tea']`})
 }
 
 // langGraphStore stands in for the server. It compares

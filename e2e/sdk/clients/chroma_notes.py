@@ -1,24 +1,37 @@
-"""Uses a Chroma collection as an agent would, naming no user.
+"""Uses a Chroma collection as an agent would, mostly naming no user.
 
     python chroma_notes.py PORT STEP...
 
-A step is a verb and perhaps a record's id, as in add:tea. Each prints one line:
-the ids that it was given, "done", or the error.
+A step's word is a record's id, or a user. One made of digits is sent as a number.
 """
 
 import sys
+from functools import partial
 from typing import Any
 
 import chromadb
 from chromadb.api import ClientAPI
 from chromadb.config import Settings
+from stepping import run
 
 VECTOR = [1.0, 0.0]
 
 
 def take(client: ClientAPI, verb: str, record: str) -> list[str] | None:
     notes = client.get_or_create_collection("notes", embedding_function=None)
+    user: dict[str, Any] = {"user_id": int(record) if record.isdigit() else record}
     match verb:
+        case "collections":
+            names = [found.name for found in client.list_collections()]
+            return [*names, str(client.count_collections())]
+        case "add-for":
+            notes.add(ids=f"{record}'s", embeddings=VECTOR, metadatas=user)
+        case "update":
+            notes.update(ids=record, metadatas={"topic": "food"})
+        case "owners":
+            return [repr(data["user_id"]) for data in notes.peek()["metadatas"] or []]
+        case "delete-user":
+            notes.delete(where=user)
         case "add":
             notes.add(ids=record, embeddings=VECTOR, documents=record)
         case "upsert":
@@ -26,7 +39,7 @@ def take(client: ClientAPI, verb: str, record: str) -> list[str] | None:
         case "get":
             return notes.get(ids=record or None)["ids"]
         case "get-user":
-            return notes.get(where={"user_id": record})["ids"]
+            return notes.get(where=user)["ids"]
         case "get-others":
             others: dict[str, Any] = {"user_id": {"$ne": record}}
             return notes.get(where=others)["ids"]
@@ -44,13 +57,7 @@ def take(client: ClientAPI, verb: str, record: str) -> list[str] | None:
 def main(port: str, *steps: str) -> None:
     settings = Settings(anonymized_telemetry=False)
     client = chromadb.HttpClient("127.0.0.1", int(port), settings=settings)
-    for step in steps:
-        verb, _, record = step.partition(":")
-        try:
-            found = take(client, verb, record)
-            print("done" if found is None else sorted(found))
-        except Exception as error:  # noqa: BLE001 - the client raises plain ones
-            print(" ".join(str(error).split()))
+    run(partial(take, client), steps)
 
 
 if __name__ == "__main__":
