@@ -224,6 +224,14 @@ func TestOneProcess(t *testing.T) {
 		api.want(t, `{"points":2,"title":"new"}`, 3)
 	})
 
+	t.Run("a patch under another trace uses the read", func(t *testing.T) {
+		api, process := start(unreviewed)
+		process.get(newTrace())
+		process.do(http.MethodPatch, `{"reviewed":true}`, newTrace()).Want(t, ok, "executed")
+		process.put(summarised, newTrace()).Want(t, ok, "executed")
+		api.want(t, summarised, 2)
+	})
+
 	t.Run("a write that was given up is not counted again under a new trace", func(t *testing.T) {
 		api, process := start(`{"points":5}`)
 		gate := harness.NewGate(t)

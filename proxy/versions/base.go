@@ -62,11 +62,10 @@ func (w *Write) spend(older *coordstore.Base) {
 // unless that is nil or the reader has read again.
 func (w *Write) replace(bases []*coordstore.Base, next *coordstore.Base) []*coordstore.Base {
 	changeAll(bases, w.kin, func(base *coordstore.Base) {
-		// A replacement was made from some read. Any other write may be blind,
-		// and must not take away the base of a reader that has a tag.
-		if own := base.Tag == w.matched; own || w.plan.Access.Use == policy.Replaces {
-			base.Outstanding, base.Lent = false, !own
-		}
+		// A replacement was made from some read. Any other write may be blind, so a
+		// reader with that base's tag can still be sure of it.
+		base.Outstanding = false
+		base.Lent = base.Lent || base.Tag != w.matched && w.plan.Access.Use == policy.Replaces
 	})
 	if next == nil || slices.ContainsFunc(bases, func(base *coordstore.Base) bool { return w.readSince(base) && w.mayBeOwn(base) }) {
 		return bases
