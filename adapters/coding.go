@@ -13,35 +13,61 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 const (
 	// maxZstdWindow is the most that RFC 9659 lets an HTTP sender use.
 	maxZstdWindow = 8 << 20
+	// maxWindow is Brotli's largest, and what zstd takes for its own.
+	maxWindow = 16 << 20
 	// maxCodings bounds the decoders that one header can ask for.
 	maxCodings = 3
 )
 
-var errPastLimit = errors.New("the body is past the parse limit once decompressed")
-
-// Decompress undoes the content codings that the header names, and fails if
-// the result is longer than limit.
+// Decompress undoes the content codings that the header names, and fails if the
+// result is longer than limit. No budget counts it, so the limit should be low.
 func Decompress(header http.Header, body []byte, limit int64) ([]byte, error) {
+	return Limits{Parse: limit}.Inflate(header, body)
+}
+
+// Decompress is [Decompress] up to the parse limit, in memory that the room gives.
+func (l Limits) Decompress(header http.Header, body []byte, room budget.Room) ([]byte, error) {
 	if len(header["Content-Encoding"]) == 0 || len(body) == 0 {
 		return body, nil
 	}
+	windows := windowsOf(header)
+	if err := room(windows); err != nil {
+		return nil, err
+	}
+	defer l.Lease.Give(windows)
 	reader, err := Decompressor(header, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	plain, err := io.ReadAll(io.LimitReader(reader, limit+1))
+	plain, err := room.ReadAll(reader, -1, l.Parse)
 	if err != nil {
+		l.Lease.Give(int64(cap(plain)))
 		return nil, err
 	}
-	if int64(len(plain)) > limit {
-		return nil, errPastLimit
-	}
 	return plain, nil
+}
+
+// Inflate is [Limits.Decompress] for a request, which may be refused. Requests take
+// turns, or a burst of them would each get half of what it needs.
+func (l Limits) Inflate(header http.Header, body []byte) (plain []byte, err error) {
+	if len(header["Content-Encoding"]) == 0 {
+		return body, nil
+	}
+	_ = l.Lease.Work(budget.ForWork, func() { plain, err = l.Decompress(header, body, l.Lease.Take) }) // that much never fails
+	return plain, err
+}
+
+// windowsOf returns the most that a message's decoders hold, beyond a few KiB.
+func windowsOf(header http.Header) int64 {
+	codings := strings.ToLower(strings.Join(header["Content-Encoding"], ","))
+	return min(int64(strings.Count(codings, "br")+strings.Count(codings, "zstd")), maxCodings) * maxWindow
 }
 
 // Decompressor is [Decompress] for a stream, with no limit.

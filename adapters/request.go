@@ -12,12 +12,6 @@ import (
 	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
-// Limits bound what an adapter reads into memory, of a request or a reply.
-type Limits struct {
-	Parse int64 // bytes, before and after decompression
-	Depth int   // levels of nesting
-}
-
 // BodyState says how much of a request's body is at hand.
 type BodyState int
 
@@ -45,6 +39,10 @@ type Request struct {
 
 	plain    lazy[[]byte]
 	document lazy[any]
+	tree     int64 // what the largest document that was parsed weighs
+	packed   bool  // one of them has packed parts
+	unpacked bool  // none may
+	edited   bool  // the body is Semel's own making, and too late to refuse
 }
 
 // Spool is a body that is kept on disk.
@@ -61,7 +59,7 @@ func (r *Request) Plain() ([]byte, bool) {
 		if r.State != Held {
 			return nil, false
 		}
-		plain, err := Decompress(r.Header, r.Body, r.Limits.Parse)
+		plain, err := r.Limits.Inflate(r.Header, r.Body)
 		return plain, err == nil
 	})
 }
@@ -74,9 +72,53 @@ func (r *Request) JSON() (any, bool) {
 		if !ok || len(plain) == 0 {
 			return nil, false
 		}
-		document, err := jsondoc.Parse(plain, r.Limits.Depth)
+		document, err := r.Parse(plain)
 		return document, err == nil
 	})
+}
+
+// Room adds memory for the request to its lease. If that fails, whatever has been
+// decoded may be wrong, which [budget.Lease.Short] tells the pipeline.
+func (r *Request) Room(n int64) error {
+	if r.edited {
+		return r.Limits.Lease.Count(n)
+	}
+	return r.Limits.Lease.Take(n)
+}
+
+// Parse returns some JSON of the request as a jsondoc value. In a live call the
+// dense parts are packed, unless the request came from [Request.Unpacked].
+func (r *Request) Parse(text []byte) (any, error) {
+	cost := jsondoc.CostOf(text)
+	if err := r.Room(cost.Kept); err != nil {
+		return nil, err
+	}
+	document, err := jsondoc.Pack(text, r.Limits.Depth)
+	if err != nil {
+		r.Limits.Lease.Give(cost.Kept)
+		return nil, err
+	}
+	r.tree = max(r.tree, cost.Tree)
+	if cost.Packs && (r.unpacked || r.Limits.Lease == nil) {
+		return jsondoc.Clone(document), nil
+	}
+	r.packed = r.packed || cost.Packs
+	return document, nil
+}
+
+// Unpacked makes room for the body as a whole tree, and for a copy of that to
+// change. If parts of it were packed, it returns a request to decode anew.
+func (r *Request) Unpacked() (_ *Request, anew bool) {
+	if r.unpacked || r.Room(2*r.tree) != nil {
+		return r, false
+	}
+	if !r.packed {
+		r.unpacked = true
+		return r, false
+	}
+	again := *r
+	again.document, again.packed, again.unpacked = lazy[any]{}, false, true
+	return &again, true
 }
 
 // Open returns the body as it was sent, from its start, and its size.
@@ -111,6 +153,7 @@ func (r *Request) WithBody(body []byte) *Request {
 	clone := r.Clone()
 	clone.State, clone.Body, clone.Spool = Held, body, nil
 	clone.plain, clone.document = lazy[[]byte]{}, lazy[any]{}
+	clone.packed, clone.edited = false, true
 	DropBodyHeaders(clone.Header)
 	return clone
 }

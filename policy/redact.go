@@ -183,17 +183,7 @@ func (p *Plan) isSecretField(name string) bool {
 }
 
 func (p *Plan) hasSecret(value any) bool {
-	switch value := value.(type) {
-	case []any:
-		return slices.ContainsFunc(value, p.hasSecret)
-	case map[string]any:
-		for name, member := range value {
-			if p.isSecretField(name) || p.hasSecret(member) {
-				return true
-			}
-		}
-	}
-	return false
+	return jsondoc.Any(value, func(name string, _ any) bool { return name != "" && p.isSecretField(name) })
 }
 
 // blanked returns a copy of a value without its secrets.
@@ -214,6 +204,11 @@ func (p *Plan) blanked(value any) any {
 			}
 		}
 		return members
+	case *jsondoc.Packed:
+		if p.hasSecret(value) {
+			return redacted
+		}
+		return value
 	default:
 		return value
 	}

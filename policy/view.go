@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -97,7 +98,11 @@ func (p *Plan) view() map[string]any { return viewOf(p.Call, p.bound) }
 
 // withResult adds a result's data to a view, and returns the view.
 func withResult(view map[string]any, result adapters.Result) map[string]any {
-	if data, err := jsondoc.Parse(result.Data, jsondoc.MaxDepth); err == nil {
+	data, err := jsondoc.Parse(result.Data, jsondoc.MaxDepth)
+	if errors.Is(err, jsondoc.ErrTooDense) {
+		data, err = jsondoc.Pack(result.Data, jsondoc.MaxDepth) // which still shows its id, and whether it is ok
+	}
+	if err == nil {
 		view[inResult] = data
 	}
 	return view

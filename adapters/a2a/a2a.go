@@ -113,6 +113,9 @@ func (a *Adapter) Decode(request *adapters.Request) *adapters.Call {
 	if !ok {
 		return nil
 	}
+	if unpacked, anew := request.Unpacked(); anew { // the normal form reaches into every part
+		return a.Decode(unpacked)
+	}
 	call := wire.NewCall(protocol, request)
 	call.Query.Del("A2A-Version")
 	if in.method == sendMessage || in.method == streamMessage {

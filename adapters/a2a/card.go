@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
 )
 
 func isCardPath(path string) bool {
@@ -21,7 +22,7 @@ func isCardPath(path string) bool {
 
 // watchCard points a card at the sidecar that stands in for its agent, since a
 // client sends all its later calls to wherever the card says.
-func (b binding) watchCard(response *http.Response, limit int64) {
+func (b binding) watchCard(response *http.Response, limits adapters.Limits) {
 	if response.Request == nil || response.StatusCode != http.StatusOK {
 		return
 	}
@@ -29,7 +30,7 @@ func (b binding) watchCard(response *http.Response, limit int64) {
 	if !ok {
 		return
 	}
-	card, _ := b.unwrap(peek(response, limit))
+	card, _ := b.unwrap(wire.Overhear(response, limits))
 	if card == nil {
 		return
 	}

@@ -2,7 +2,6 @@ package a2a
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -66,11 +65,10 @@ func (s send) fetch(ctx context.Context, ask adapters.Asker, id string) *snapsho
 		return nil
 	}
 	defer response.Body.Close()
-	if wire.Uncompress(response) != nil {
-		return nil
-	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, s.call.Request.Limits.Parse)) // a part does not parse
-	payload, _ := s.unwrap(body)
+	limits := s.call.Request.Limits
+	held := limits.Lease.Held()
+	defer func() { limits.Lease.Give(limits.Lease.Held() - held) }() // a task is asked for many times
+	payload, _ := s.unwrap(wire.Overhear(response, limits))
 	var now snapshot
 	if now.apply(s.dialect.readEvent(payload)); now.ref() != id {
 		return nil

@@ -1,10 +1,8 @@
 package a2a
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -40,7 +38,7 @@ func (i inquiry) Edit(edit adapters.Edit) (*adapters.Call, error) {
 }
 
 func (i inquiry) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	answer, payload, err := i.readWhole(response, caller, i.Call.Request.Limits.Parse)
+	answer, payload, err := i.readWhole(response, caller, i.Call.Request.Limits)
 	if err != nil || payload == nil {
 		return answer, err
 	}
@@ -81,12 +79,12 @@ func (i inquiry) Refuse(caller *adapters.Caller, refusal *adapters.Refusal) {
 
 // Watch implements [adapters.Watcher].
 func (i inquiry) Watch(response *http.Response, report func(adapters.Progress)) {
-	limit := i.Call.Request.Limits.Parse
+	limits := i.Call.Request.Limits
 	switch i.method {
 	case getCard, getExtendedCard:
-		i.watchCard(response, limit)
+		i.watchCard(response, limits)
 	case getTask, cancelTask, subscribeToTask:
-		i.watchTask(response, report, limit)
+		i.watchTask(response, report, limits)
 	}
 }
 
@@ -94,25 +92,25 @@ func (i inquiry) Watch(response *http.Response, report func(adapters.Progress)) 
 // finish the task of one that was.
 func (s send) Watch(response *http.Response, report func(adapters.Progress)) {
 	if s.continuesTask() {
-		s.watchTask(response, report, s.call.Request.Limits.Parse)
+		s.watchTask(response, report, s.call.Request.Limits)
 	}
 }
 
 // watchTask reports a task that has come to rest.
-func (b binding) watchTask(response *http.Response, report func(adapters.Progress), limit int64) {
+func (b binding) watchTask(response *http.Response, report func(adapters.Progress), limits adapters.Limits) {
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return
 	}
 	if !sse.Is(response.Header) {
-		payload, _ := b.unwrap(peek(response, limit))
+		payload, _ := b.unwrap(wire.Overhear(response, limits))
 		b.reportPayload(payload, report, response.Header)
 		return
 	}
 	if wire.Uncompress(response) != nil {
 		return
 	}
-	seen, header := &tracker{binding: b, limit: limit}, response.Header.Clone()
-	response.Body = sse.Filter(response.Body, limit, func(event sse.Event) []byte {
+	seen, header := &tracker{binding: b, limits: limits}, response.Header.Clone()
+	response.Body = sse.Filter(response.Body, limits, func(event sse.Event) []byte {
 		seen.follow(event, report, header)
 		return event.Raw
 	})
@@ -122,19 +120,4 @@ func (b binding) reportPayload(payload object, report func(adapters.Progress), h
 	var seen snapshot
 	seen.apply(b.dialect.readEvent(payload))
 	seen.report(report, header)
-}
-
-// peek returns a body uncompressed, or nil if it is past the limit. The
-// response can still be read from its start.
-func peek(response *http.Response, limit int64) []byte {
-	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
-	response.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(body), response.Body), response.Body}
-	if err != nil || int64(len(body)) > limit {
-		return nil
-	}
-	plain, _ := adapters.Decompress(response.Header, body, limit)
-	return plain
 }

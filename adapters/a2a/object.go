@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // object is a JSON object. Objects are shared, so each is cloned before a change.
@@ -24,9 +26,12 @@ func textOf(value any) string {
 	return found
 }
 
-// parseObject returns nil for other text. Like an SDK, and unlike a
+// parseObject returns nil for other text, or too dense. Like an SDK, and unlike a
 // fingerprint, it puts up with broken Unicode.
 func parseObject(text []byte) object {
+	if jsondoc.Weigh(text) > jsondoc.MaxTree(len(text)) {
+		return nil
+	}
 	var parsed object
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

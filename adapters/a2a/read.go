@@ -11,6 +11,7 @@ import (
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
 	"github.com/semel-proxy/semel/adapters/internal/wire"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // statusClientClosed is REST's form of a cancellation, which can follow the effect.
@@ -52,8 +53,8 @@ func (b binding) fail(answer *adapters.Answer, failure object) {
 }
 
 // readWhole reads a reply that is one document, and returns its payload too.
-func (b binding) readWhole(response *http.Response, caller *adapters.Caller, limit int64) (*adapters.Answer, object, error) {
-	answer, err := wire.Read(protocol, response, caller, limit)
+func (b binding) readWhole(response *http.Response, caller *adapters.Caller, limits adapters.Limits) (*adapters.Answer, object, error) {
+	answer, err := wire.Read(protocol, response, caller, limits)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +89,7 @@ func (s send) Read(response *http.Response, caller *adapters.Caller) (*adapters.
 }
 
 func (s send) readDocument(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	answer, payload, err := s.readWhole(response, caller, s.call.Request.Limits.Parse)
+	answer, payload, err := s.readWhole(response, caller, s.call.Request.Limits)
 	if err != nil || answer.Outcome != adapters.Succeeded || answer.Partial {
 		return answer, err
 	}
@@ -108,9 +109,9 @@ func (s send) readStream(response *http.Response, caller *adapters.Caller) (*ada
 	if err := wire.Uncompress(response); err != nil {
 		return nil, err
 	}
-	limit := s.call.Request.Limits.Parse
-	out, events := wire.NewRelay(response, caller, limit), sse.NewReader(response.Body, limit)
-	seen := &tracker{binding: s.binding, limit: limit}
+	limits := s.call.Request.Limits
+	out, events := wire.NewRelay(response, caller, limits), wire.Events(response.Body, limits)
+	seen := &tracker{binding: s.binding, limits: limits}
 	event, err := events.Next()
 	for ; err == nil; event, err = events.Next() {
 		if seen.see(event); seen.failure != nil || seen.atRest() || seen.known() && !caller.Whole {
@@ -142,7 +143,7 @@ func (s send) readStream(response *http.Response, caller *adapters.Caller) (*ada
 type tracker struct {
 	snapshot
 	binding binding
-	limit   int64
+	limits  adapters.Limits
 
 	size    int64  // of the artifacts that are kept, roughly
 	failure object // the error that ended the stream
@@ -156,10 +157,13 @@ func (t *tracker) see(event sse.Event) bool {
 	if failure != nil {
 		t.failure = failure
 	}
-	if name == "artifactUpdate" {
+	if name == "artifactUpdate" && t.size <= t.limits.Parse {
 		t.size += int64(len(event.Data))
+		if t.limits.Lease.Spare(jsondoc.Weigh(event.Data)) != nil {
+			t.size += t.limits.Parse
+		}
 	}
-	if t.size > t.limit || event.Oversize {
+	if t.size > t.limits.Parse || event.Oversize {
 		t.forgetArtifacts()
 	}
 	return name == "task" || name == "statusUpdate"

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 // prefixSize is that of a message's compressed flag and length.
@@ -22,7 +23,7 @@ func frame(message []byte) []byte {
 
 // onlyMessage returns the message of a body that has exactly one, unless its
 // compression cannot be undone within the limit.
-func onlyMessage(body []byte, header http.Header, limit int64) ([]byte, bool) {
+func onlyMessage(body []byte, header http.Header, limits adapters.Limits, room budget.Room) ([]byte, bool) {
 	if len(body) < prefixSize || messageSize(body) != int64(len(body)-prefixSize) {
 		return nil, false
 	}
@@ -31,8 +32,8 @@ func onlyMessage(body []byte, header http.Header, limit int64) ([]byte, bool) {
 	case body[0] == 0:
 		return body[prefixSize:], true
 	case body[0] == 1 && len(coding) > 0:
-		message, err := adapters.Decompress(http.Header{"Content-Encoding": coding}, body[prefixSize:], limit)
-		return message, err == nil
+		message, err := limits.Decompress(http.Header{"Content-Encoding": coding}, body[prefixSize:], room)
+		return message, err == nil && room(adapters.Copies*int64(len(message))) == nil
 	default:
 		return nil, false
 	}
@@ -59,7 +60,7 @@ func (c codec) isStream(body *lookahead, seen *bytes.Buffer) bool {
 		return false
 	}
 	size := messageSize(seen.Bytes())
-	if size > c.call.Request.Limits.Parse {
+	if request := c.call.Request; size > request.Limits.Parse || request.Room(2*size) != nil {
 		return false
 	}
 	_, err := io.CopyN(seen, body, size)

@@ -48,7 +48,7 @@ func (a Adapter) Decode(request *adapters.Request) *adapters.Call {
 	if request.State == adapters.Unread {
 		return call
 	}
-	if message, ok := onlyMessage(request.Body, request.Header, request.Limits.Parse); ok {
+	if message, ok := onlyMessage(request.Body, request.Header, request.Limits, request.Room); ok {
 		call.Body = documentOf(message)
 	} else {
 		call.Opaque, call.Extra = true, request.Header.Get("Grpc-Encoding")

@@ -38,7 +38,7 @@ func trailersOnly(response *http.Response, caller *adapters.Caller) *adapters.An
 // readPlain reads the reply of something that does not speak gRPC, such as a
 // load balancer. Its success says nothing about the call.
 func (c codec) readPlain(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	answer, err := wire.Read(protocol, response, caller, c.call.Request.Limits.Parse)
+	answer, err := wire.Read(protocol, response, caller, c.call.Request.Limits)
 	if err == nil && answer.Outcome == adapters.Succeeded {
 		answer.Outcome, answer.Result.OK, answer.Result.Error = adapters.Unknown, false, "the reply is not gRPC"
 	}
@@ -46,7 +46,7 @@ func (c codec) readPlain(response *http.Response, caller *adapters.Caller) (*ada
 }
 
 func (c codec) readMessage(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	out := wire.NewRelay(response, caller, c.call.Request.Limits.Parse)
+	out := wire.NewRelay(response, caller, c.call.Request.Limits)
 	body := &lookahead{source: response.Body}
 	prefix := make([]byte, prefixSize)
 	_, err := io.ReadFull(io.TeeReader(body, out), prefix)
@@ -76,7 +76,8 @@ func (c codec) unaryAnswer(response *http.Response, out *wire.Relay) *adapters.A
 	answer.Reply = &adapters.Reply{
 		Protocol: protocol, Status: http.StatusOK, Header: response.Header.Clone(), Body: out.Kept(), Trailer: response.Trailer,
 	}
-	if message, ok := onlyMessage(out.Kept(), response.Header, c.call.Request.Limits.Parse); ok {
+	limits := c.call.Request.Limits
+	if message, ok := onlyMessage(answer.Reply.Body, response.Header, limits, limits.Lease.Wait); ok {
 		answer.Reply.Body = frame(message)
 		answer.Reply.Header.Del("Grpc-Encoding")
 		adapters.DropBodyHeaders(answer.Reply.Header)

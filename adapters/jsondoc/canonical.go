@@ -36,12 +36,14 @@ func AppendCanonical(dst []byte, value any) []byte {
 		return append(dst, ']')
 	case map[string]any:
 		return appendObject(dst, value)
+	case *Packed:
+		return append(dst, value.canonical...)
 	default:
 		panic(fmt.Sprintf("jsondoc: %T is not a value", value))
 	}
 }
 
-func appendString(dst []byte, text string) []byte {
+func appendString[T string | []byte](dst []byte, text T) []byte {
 	return append(binary.AppendUvarint(append(dst, '"'), uint64(len(text))), text...)
 }
 

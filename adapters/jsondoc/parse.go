@@ -5,6 +5,10 @@
 // from its neighbour. Text that parsers disagree about, which is duplicate
 // names and invalid Unicode, does not parse.
 //
+// A tree of small objects takes fifty times the memory of its text. So where
+// the text is someone else's, [Parse] has a ceiling, and [Pack] leaves what is
+// dense as a [*Packed], a seventh kind of value that it alone makes.
+//
 // Values are shared freely. [Clone] one before changing it.
 package jsondoc
 
@@ -29,20 +33,49 @@ const maxShared = 4 << 10
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
+// ErrTooDense means that a document's tree would take more than [MaxTree].
+var ErrTooDense = errors.New("the JSON document has too many values to hold in memory")
+
+// MaxTree is the most memory that [Parse] takes for text of this length.
+func MaxTree(length int) int64 { return max(96<<20, 8*int64(length)) }
+
 // Parse reads one JSON document with at most depth levels of nesting.
 func Parse(text []byte, depth int) (any, error) {
-	p := parser{decoder: decoders.Get().(*jsontext.Decoder), depth: depth}
-	// A Buffer is read in place, and an object's map finds duplicates for nothing.
-	p.decoder.Reset(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
-	defer func() {
-		p.decoder.Reset(new(bytes.Buffer))
-		decoders.Put(p.decoder)
-	}()
+	if limit := MaxTree(len(text)); int64(len(text))*maxWeight > limit && Weigh(text) > limit {
+		return nil, ErrTooDense
+	}
+	return parse(text, depth)
+}
+
+func parse(text []byte, depth int) (any, error) {
+	p := newParser(text, depth)
+	defer p.close()
 	if len(text) <= maxShared {
 		p.shared = string(text)
 	}
+	return p.whole(p.value())
+}
 
-	value, err := p.value()
+type parser struct {
+	decoder *jsontext.Decoder
+	depth   int
+	shared  string // the whole text, or ""
+}
+
+func newParser(text []byte, depth int) parser {
+	p := parser{decoder: decoders.Get().(*jsontext.Decoder), depth: depth}
+	// A Buffer is read in place, and an object's map finds duplicates for nothing.
+	p.decoder.Reset(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
+	return p
+}
+
+func (p *parser) close() {
+	p.decoder.Reset(new(bytes.Buffer))
+	decoders.Put(p.decoder)
+}
+
+// whole returns the value that was read, if it was all of the text.
+func (p *parser) whole(value any, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +85,16 @@ func Parse(text []byte, depth int) (any, error) {
 	return value, nil
 }
 
-type parser struct {
-	decoder *jsontext.Decoder
-	depth   int
-	shared  string // the whole text, or ""
+// token reads a literal or a bracket.
+func (p *parser) token() (jsontext.Token, error) {
+	token, err := p.decoder.ReadToken()
+	if err == nil && p.decoder.StackDepth() > p.depth {
+		err = errors.New("the JSON document has too many levels")
+	}
+	return token, err
 }
+
+func twice(name string) error { return fmt.Errorf("a JSON object has the name %.64q twice", name) }
 
 func (p *parser) value() (any, error) {
 	switch p.decoder.PeekKind() {
@@ -66,16 +104,13 @@ func (p *parser) value() (any, error) {
 		digits, err := p.literal()
 		return json.Number(digits), err
 	}
-	token, err := p.decoder.ReadToken()
+	token, err := p.token()
 	if err != nil {
 		return nil, err
 	}
-	if p.decoder.StackDepth() > p.depth {
-		return nil, fmt.Errorf("the JSON document has more than %d levels", p.depth)
-	}
 	switch token.Kind() {
 	case '{':
-		return p.object()
+		return p.object(p.value)
 	case '[':
 		return p.array()
 	case 'n':
@@ -103,22 +138,22 @@ func (p *parser) text() (string, error) {
 	if !strings.Contains(quoted, `\`) {
 		return quoted[1 : len(quoted)-1], nil
 	}
-	plain, err := jsontext.AppendUnquote(nil, quoted)
+	plain, err := jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
 	return string(plain), err
 }
 
-func (p *parser) object() (any, error) {
+func (p *parser) object(member func() (any, error)) (any, error) {
 	object := map[string]any{}
 	for count := 1; p.decoder.PeekKind() != '}'; count++ {
 		name, err := p.text()
 		if err != nil {
 			return nil, err
 		}
-		if object[name], err = p.value(); err != nil {
+		if object[name], err = member(); err != nil {
 			return nil, err
 		}
 		if len(object) != count {
-			return nil, fmt.Errorf("a JSON object has the name %.64q twice", name)
+			return nil, twice(name)
 		}
 	}
 	_, err := p.decoder.ReadToken()

@@ -19,7 +19,8 @@ func Marshal(value any) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), nil
 }
 
-// Clone returns a copy that shares no array or object with the value.
+// Clone returns a copy that shares no array or object with the value, and has
+// nothing packed.
 func Clone(value any) any {
 	switch value := value.(type) {
 	case []any:
@@ -34,6 +35,9 @@ func Clone(value any) any {
 			clone[name] = Clone(member)
 		}
 		return clone
+	case *Packed:
+		tree, _ := parse(value.text, MaxDepth) // it was checked as it was packed
+		return tree
 	default:
 		return value
 	}
@@ -42,7 +46,12 @@ func Clone(value any) any {
 // Equal reports whether two values mean the same: whether [AppendCanonical]
 // writes them alike.
 func Equal(a, b any) bool {
+	if _, packed := b.(*Packed); packed {
+		a, b = b, a
+	}
 	switch a := a.(type) {
+	case *Packed:
+		return bytes.Equal(a.canonical, AppendCanonical(nil, b))
 	case []any:
 		b, ok := b.([]any)
 		return ok && slices.EqualFunc(a, b, Equal)

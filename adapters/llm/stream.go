@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/semel-proxy/semel/adapters"
-	"github.com/semel-proxy/semel/adapters/internal/sse"
 	"github.com/semel-proxy/semel/adapters/internal/wire"
 	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
@@ -27,9 +26,9 @@ func (c codec) readStream(response *http.Response, caller *adapters.Caller) (*ad
 	if err := wire.Uncompress(response); err != nil {
 		return nil, err
 	}
-	limit := c.Call.Request.Limits.Parse
-	out := wire.NewRelay(response, caller, limit)
-	events, completion := sse.NewReader(response.Body, limit), c.api.assemble()
+	limits := c.Call.Request.Limits
+	out := wire.NewRelay(response, caller, limits)
+	events, completion := wire.Events(response.Body, limits), c.api.assemble()
 	for {
 		event, err := events.Next()
 		if err != nil && !errors.Is(err, io.EOF) {

@@ -12,7 +12,6 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/wire"
-	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // codec speaks to the caller of one message.
@@ -46,6 +45,9 @@ func (a *Adapter) Decode(request *adapters.Request) *adapters.Call {
 	}
 	if !labelled(header) && !bytes.Contains(text, []byte(`"jsonrpc"`)) {
 		return nil // which spares every plain JSON call a second parse
+	}
+	if request.Room(2*int64(len(text))+jsonrpc.Weigh(text)) != nil { // for its parameters, and its arguments
+		return a.decodeUnheld(request)
 	}
 	if members, ok := jsonrpc.Split(text); ok {
 		return a.decodeBatch(request, members)
@@ -164,7 +166,7 @@ func (c *codec) setTool(name string) {
 // would not do, because they hold the id.
 func (c *codec) setBody(text json.RawMessage) {
 	var err error
-	if c.call.Body, err = jsondoc.Parse(text, c.call.Request.Limits.Depth); err != nil {
+	if c.call.Body, err = c.call.Request.Parse(text); err != nil {
 		c.call.Body, c.call.Format, c.call.Extra = nil, formatUnparsed, digest(text)
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
 )
 
 // maxUnlabelled bounds the JSON bodies that are looked into for a tool call
@@ -45,17 +47,33 @@ func (h *handler) servePost(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r = r.WithContext(r.Context())
-	var body []byte
-	body, r.Body = peek(r.Body, maxMessage)
-	text, err := adapters.Decompress(r.Header, body, maxMessage)
+	lease := budget.From(r.Context())
+	text := hold(r, lease)
 	switch {
-	case err != nil || len(text) == 0 || !likely && !bytes.Contains(text, []byte(`"jsonrpc"`)):
+	case lease.Short() != nil && link != nil: // which carries only whole messages
+		wire.SendProblem(adapters.NewCaller(w), adapters.OutOfMemory(lease.Short()))
+	case lease.Short() != nil && likely:
+		h.next.ServeHTTP(w, withGlimpse(r))
+	case len(text) == 0 || !likely && !bytes.Contains(text, []byte(`"jsonrpc"`)):
 		h.next.ServeHTTP(w, r)
 	case link != nil:
 		h.serveLegacyPost(w, r, link, text)
 	default:
 		h.serveText(w, r, text)
 	}
+}
+
+// hold returns a request's text, with room for it as a message, or nil. The request
+// can still be read from its start.
+func hold(r *http.Request, lease *budget.Lease) (text []byte) {
+	text, r.Body = wire.Peek(r.Body, r.ContentLength, maxMessage, lease.Take)
+	held := lease.Held()
+	text, err := adapters.Limits{Parse: maxMessage, Lease: lease}.Inflate(r.Header, text)
+	if err != nil || lease.Take(int64(len(text))+jsonrpc.Weigh(text)) != nil {
+		lease.Give(lease.Held() - held)
+		return nil
+	}
+	return text
 }
 
 func smallJSON(r *http.Request) bool {
@@ -108,7 +126,9 @@ func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request, message *
 		server := newClient(inProcess{h.next}, r.URL, r.Host, r.Header, revisionOf(r.Header, message.Params))
 		h.adapter.catalog.learn(ctx, server, jsonrpc.GetString(message.Params, "name"))
 		inner.Header = r.Header.Clone()
-		setOutline(inner.Header, message)
+		if budget.From(ctx).Work(adapters.Copies*int64(len(message.Params)), func() { setOutline(inner.Header, message) }) != nil {
+			setGlimpse(inner.Header, message.ID, jsonrpc.GetString(message.Params, "name"))
+		}
 	}
 	defer func() {
 		// The pipeline cuts off a waiting caller that has hung up. One that has only

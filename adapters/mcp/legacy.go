@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
 )
@@ -162,7 +163,13 @@ func (s *legacyStream) poster(endpoint *url.URL) func(context.Context, http.Head
 // made it wait. Its reply follows on the client's own stream.
 func (h *handler) serveLegacyPost(w http.ResponseWriter, r *http.Request, l *link, text []byte) {
 	reply := &adapters.Reply{Status: http.StatusAccepted}
-	if failed := l.serve(r.Context(), h.withText(text), r.Header, text); failed != nil {
+	lease := budget.From(r.Context())
+	lease.Retain()
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		defer lease.Release()
+		h.serveText(w, r, text)
+	}
+	if failed := l.serve(r.Context(), http.HandlerFunc(serve), r.Header, text); failed != nil {
 		reply = failed.failure
 	}
 	adapters.NewCaller(w).Send(reply)

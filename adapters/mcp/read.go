@@ -10,6 +10,7 @@ import (
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
 	"github.com/semel-proxy/semel/adapters/internal/wire"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // Read implements [adapters.Codec].
@@ -35,7 +36,7 @@ func (c *codec) readWhole(response *http.Response, caller *adapters.Caller) (*ad
 	if streaming {
 		receiver = adapters.NewCaller(nil)
 	}
-	plain, err := wire.Read(protocol, response, receiver, c.call.Request.Limits.Parse)
+	plain, err := wire.Read(protocol, response, receiver, c.call.Request.Limits)
 	if err != nil || !c.message.IsRequest() {
 		return plain, err
 	}
@@ -80,7 +81,7 @@ func (c *codec) readWhole(response *http.Response, caller *adapters.Caller) (*ad
 // even if the caller is to get the result whole, because the server may be
 // waiting for the answer to one of them.
 func (c *codec) readStream(response *http.Response, caller *adapters.Caller, resumable bool) (*adapters.Answer, error) {
-	events, err := openEvents(response, c.call.Request.Limits.Parse, resumable)
+	events, err := openEvents(response, c.call.Request.Limits, resumable)
 	if err != nil {
 		return nil, err
 	}
@@ -150,6 +151,10 @@ func (c *codec) answer(message *jsonrpc.Message) *adapters.Answer {
 
 	answer := new(adapters.Answer)
 	answer.Response, answer.Outcome = c.response(message)
+	if data := answer.Result.Data; result["structuredContent"] == nil && len(data) > adapters.Slight {
+		// It came as a string, which weighs nothing like its tree.
+		_ = c.call.Request.Limits.Lease.Wait(min(jsondoc.Weigh(data), jsondoc.MaxTree(len(data)))) // it never fails
+	}
 	if answer.Reply != nil {
 		answer.Reply.Header.Set(storedTool, c.toolName())
 		if answers.digest != "" {

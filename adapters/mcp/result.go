@@ -132,11 +132,11 @@ func isDocument(text string) bool {
 }
 
 func sameJSON(a, b []byte) bool {
-	first, errFirst := jsondoc.Parse(a, jsondoc.MaxDepth)
+	first, errFirst := jsondoc.Pack(a, jsondoc.MaxDepth)
 	if errFirst != nil {
 		return false
 	}
-	second, errSecond := jsondoc.Parse(b, jsondoc.MaxDepth)
+	second, errSecond := jsondoc.Pack(b, jsondoc.MaxDepth)
 	return errSecond == nil && jsondoc.Equal(first, second)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 // must reach the ledger even if the caller never comes back for it.
 type events struct {
 	origin    *http.Request
-	limit     int64
+	limits    adapters.Limits
 	resumable bool
 
 	body   io.ReadCloser
@@ -36,14 +37,14 @@ type events struct {
 	retry  time.Duration
 }
 
-func openEvents(response *http.Response, limit int64, resumable bool) (*events, error) {
-	e := &events{origin: response.Request, limit: limit, resumable: resumable}
+func openEvents(response *http.Response, limits adapters.Limits, resumable bool) (*events, error) {
+	e := &events{origin: response.Request, limits: limits, resumable: resumable}
 	return e, e.readFrom(response)
 }
 
 func (e *events) readFrom(response *http.Response) error {
 	plain, err := adapters.Decompressor(response.Header, response.Body)
-	e.body, e.reader = response.Body, sse.NewReader(plain, e.limit)
+	e.body, e.reader = response.Body, wire.Events(plain, e.limits)
 	return err
 }
 

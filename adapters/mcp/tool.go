@@ -84,7 +84,7 @@ func (t *tool) admits(data json.RawMessage) bool {
 	}
 	var schema jsonschema.Schema
 	var value any
-	if json.Unmarshal(t.output, &schema) != nil || json.Unmarshal(data, &value) != nil {
+	if jsondoc.Weigh(data) > jsondoc.MaxTree(len(data)) || json.Unmarshal(t.output, &schema) != nil || json.Unmarshal(data, &value) != nil {
 		return false
 	}
 	resolved, err := schema.Resolve(nil)

@@ -9,6 +9,7 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
+	"github.com/semel-proxy/semel/adapters/internal/wire"
 )
 
 // Watch implements [adapters.Watcher]. It changes no byte of the reply, and acts
@@ -33,16 +34,12 @@ func (c *codec) Watch(response *http.Response, report func(adapters.Progress)) {
 
 	switch {
 	case isStream(response) && len(response.Header["Content-Encoding"]) == 0:
-		response.Body = sse.Filter(response.Body, request.Limits.Parse, func(event sse.Event) []byte {
+		response.Body = sse.Filter(response.Body, request.Limits, func(event sse.Event) []byte {
 			see(event.Data)
 			return event.Raw
 		})
 	case wanted && response.StatusCode == http.StatusOK && !isStream(response):
-		var body []byte
-		body, response.Body = peek(response.Body, request.Limits.Parse)
-		if text, err := adapters.Decompress(response.Header, body, request.Limits.Parse); err == nil {
-			see(text)
-		}
+		see(wire.Overhear(response, request.Limits))
 	}
 }
 
@@ -56,28 +53,9 @@ func (c *codec) learnFrom(message *jsonrpc.Message) {
 	}
 }
 
-// peek returns all of a body, or nil if it breaks off or is past the limit, and
-// a body that reads as the given one would have.
-func peek(body io.ReadCloser, limit int64) ([]byte, io.ReadCloser) {
-	text, err := io.ReadAll(io.LimitReader(body, limit+1))
-	read := bytes.NewReader(text)
-	switch {
-	case err != nil:
-		return nil, readCloser{io.MultiReader(read, brokenReader{err}), body.Close}
-	case int64(len(text)) > limit:
-		return nil, readCloser{io.MultiReader(read, body), body.Close}
-	default:
-		return text, readCloser{read, body.Close}
-	}
-}
-
 type readCloser struct {
 	io.Reader
 	close func() error
 }
 
 func (r readCloser) Close() error { return r.close() }
-
-type brokenReader struct{ err error }
-
-func (b brokenReader) Read([]byte) (int, error) { return 0, b.err }

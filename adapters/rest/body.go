@@ -1,11 +1,13 @@
 package rest
 
 import (
+	"bytes"
 	"maps"
 	"mime"
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 const (
@@ -29,7 +31,7 @@ func decodeBody(call *adapters.Call) {
 	case len(plain) == 0:
 		call.Opaque, call.Format = false, ""
 	case isMultipart(mediaType):
-		if parts, ok := parseMultipart(mediaType, params["boundary"], plain); ok {
+		if parts, ok := parseMultipart(mediaType, params["boundary"], plain, request.Room); ok {
 			params = maps.Clone(params)
 			delete(params, "boundary")
 			call.Opaque, call.Body, call.Format = false, parts, label(mediaType, params)
@@ -45,11 +47,17 @@ func decodeText(call *adapters.Call, mediaType string, plain []byte) {
 		if call.Format == "" || call.Format == textType {
 			call.Format = jsonType // what fetch calls JSON unless it is told
 		}
-	} else if mediaType == formType {
+	} else if mediaType == formType && call.Request.Room(weightOfForm(plain)) == nil {
 		if fields, ok := parseForm(string(plain)); ok {
 			call.Opaque, call.Body, call.Format = false, fields, "form:"+call.Format
 		}
 	}
+}
+
+// weightOfForm is the most memory that a form takes. net/url refuses one with more
+// than 10,000 fields.
+func weightOfForm(text []byte) int64 {
+	return 2*int64(len(text)) + 512*int64(min(bytes.Count(text, []byte("&")), 10_000))
 }
 
 // readsAsJSON reports whether a body that parses as JSON is meant as JSON. The
@@ -60,7 +68,7 @@ func readsAsJSON(mediaType string, document any) bool {
 		return true
 	}
 	switch document.(type) {
-	case map[string]any, []any:
+	case map[string]any, []any, *jsondoc.Packed:
 		return mediaType == "" || mediaType == textType || mediaType == formType
 	default:
 		return false

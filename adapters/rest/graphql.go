@@ -5,26 +5,28 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
-// maxGraphQLTokens bounds the parser's recursion.
-const maxGraphQLTokens = 50_000
+const (
+	// maxGraphQLTokens bounds the parser's recursion.
+	maxGraphQLTokens = 50_000
+	// weightOfToken is the memory that the parser takes for one, its stack included.
+	weightOfToken = 256
+)
 
 // recogniseGraphQL names a GraphQL request, or a batch of them, after its
 // first mutation, or marks it as a query if it has none.
 func recogniseGraphQL(call *adapters.Call) {
-	requests, batched := call.Body.([]any)
-	if !batched {
-		requests = []any{call.Body}
-	}
+	requests := batchOf(call.Body)
 	if mediaType, _ := adapters.MediaType(call.Request.Header); mediaType == "application/graphql" {
 		text, _ := call.Request.Plain()
-		requests = []any{map[string]any{"query": string(text)}}
+		requests = batchOf(map[string]any{"query": string(text)})
 	}
 
 	var chosen *operation
-	for _, request := range requests {
-		found := operationOf(request)
+	for request := range requests {
+		found := operationOf(request, call.Request)
 		if found == nil {
 			return
 		}
@@ -47,19 +49,22 @@ type operation struct {
 }
 
 // operationOf returns nil for anything but a GraphQL request.
-func operationOf(request any) *operation {
-	members, _ := request.(map[string]any)
-	wanted, _ := members["operationName"].(string)
-	text, _ := members["query"].(string)
+func operationOf(request any, within *adapters.Request) *operation {
+	wanted, _ := jsondoc.Member(request, "operationName").(string)
+	text, _ := jsondoc.Member(request, "query").(string)
 	if text == "" {
 		// A persisted operation shows only its name.
-		extensions, _ := members["extensions"].(map[string]any)
-		if wanted == "" || extensions["persistedQuery"] == nil {
+		if wanted == "" || jsondoc.Member(jsondoc.Member(request, "extensions"), "persistedQuery") == nil {
 			return nil
 		}
 		return &operation{name: wanted}
 	}
 
+	tree := int64(min(len(text), maxGraphQLTokens)) * weightOfToken
+	if within.Room(tree) != nil {
+		return nil
+	}
+	defer within.Limits.Lease.Give(tree)
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: text}, maxGraphQLTokens)
 	if err != nil {
 		return nil

@@ -2,8 +2,10 @@ package rest
 
 import (
 	"encoding/json"
+	"iter"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -14,23 +16,18 @@ import (
 // recogniseJSONRPC names a JSON-RPC request after its method, and takes its id
 // out of its content. A batch keeps its ids, since its reply is replayed as it is.
 func recogniseJSONRPC(call *adapters.Call) bool {
-	messages, batched := call.Body.([]any)
-	if !batched {
-		messages = []any{call.Body}
-	}
-	var methods []string
-	for _, message := range messages {
-		members, _ := message.(map[string]any)
-		method, _ := members["method"].(string)
-		if members["jsonrpc"] != "2.0" || method == "" {
+	var name strings.Builder
+	for message := range batchOf(call.Body) {
+		method, _ := jsondoc.Member(message, "method").(string)
+		if method == "" || jsondoc.Member(message, "jsonrpc") != "2.0" {
 			return false
 		}
-		methods = append(methods, method)
+		name.WriteString("+" + method)
 	}
-	if len(methods) == 0 {
+	if name.Len() == 0 {
 		return false
 	}
-	call.Name, call.Traits = strings.Join(methods, "+"), []adapters.Trait{adapters.TraitProcedure}
+	call.Name, call.Traits = name.String()[1:], []adapters.Trait{adapters.TraitProcedure}
 
 	if members, _ := call.Body.(map[string]any); members["id"] != nil {
 		content := maps.Clone(members)
@@ -39,6 +36,14 @@ func recogniseJSONRPC(call *adapters.Call) bool {
 		call.Codec = rpcCodec{codec: call.Codec.(codec), id: members["id"]}
 	}
 	return true
+}
+
+// batchOf returns the messages of a body, which is an array of them or only one.
+func batchOf(body any) iter.Seq[any] {
+	if messages, batched := jsondoc.Items(body); batched {
+		return messages
+	}
+	return slices.Values([]any{body})
 }
 
 // rpcCodec answers one JSON-RPC request under its own id.

@@ -9,13 +9,21 @@ import (
 	"mime/multipart"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/semel-proxy/semel/adapters/budget"
+)
+
+// The memory that the description of a part takes, with a copy of it.
+const (
+	weightOfPart   = 2 << 10
+	weightOfHeader = 512
 )
 
 func isMultipart(mediaType string) bool { return strings.HasPrefix(mediaType, "multipart/") }
 
 // parseMultipart returns form data as an object, like any form. Where the
 // order of the parts may matter, it returns an array of [name, part] pairs.
-func parseMultipart(mediaType, boundary string, body []byte) (any, bool) {
+func parseMultipart(mediaType, boundary string, body []byte, room budget.Room) (any, bool) {
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
 	ordered := mediaType != "multipart/form-data"
 	fields, pairs := map[string]any{}, []any{}
@@ -28,7 +36,7 @@ func parseMultipart(mediaType, boundary string, body []byte) (any, bool) {
 			return nil, false
 		}
 		content, err := io.ReadAll(part)
-		if err != nil {
+		if err != nil || room(weightOfPart+weightOfHeader*int64(len(part.Header))+int64(len(content))) != nil {
 			return nil, false
 		}
 		name, value := part.FormName(), describePart(part, content)

@@ -10,36 +10,50 @@ import (
 	"os"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
-// trustedLength is how much memory a caller's Content-Length alone can reserve.
-const trustedLength = 1 << 20
+// maxDiscarded is the longest body that is ever held, which is an MCP message.
+const maxDiscarded = 64 << 20
 
 // errIncomplete means that the caller did not send all of its request.
 var errIncomplete = errors.New("the request's body broke off")
 
-// holdBody returns the request with its body in memory. One past the parse
-// limit stays in r, to be read from its start.
+// holdBody returns the request with its body in memory. One that is past the parse
+// limit, or that the lease has no room for, stays in r, to be read from its start.
 func holdBody(r *http.Request, head *adapters.Request) (*adapters.Request, error) {
-	request := &adapters.Request{
+	request, lease := unheld(head), head.Limits.Lease
+	body, err := budget.Room(lease.Take).ReadAll(r.Body, r.ContentLength, head.Limits.Parse)
+	switch {
+	case err == nil:
+		request.State, request.Body, request.Trailer = adapters.Held, body, r.Trailer
+	case errors.Is(err, budget.ErrPastLimit) || lease.Short() != nil:
+		unread(r, body)
+	default:
+		return nil, fmt.Errorf("%w: %w", errIncomplete, err)
+	}
+	return request, nil
+}
+
+// unheld returns a request's head, with a body that is not to be had.
+func unheld(head *adapters.Request) *adapters.Request {
+	return &adapters.Request{
 		Method: head.Method, URL: head.URL, Host: head.Host, Header: head.Header,
 		HTTP2: head.HTTP2, Limits: head.Limits, State: adapters.Oversize,
 	}
-	limit := head.Limits.Parse
-	if r.ContentLength > limit {
-		return request, nil
-	}
+}
 
-	held := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trustedLength)+bytes.MinRead))
-	if _, err := held.ReadFrom(io.LimitReader(r.Body, limit+1)); err != nil {
-		return nil, fmt.Errorf("%w: %w", errIncomplete, err)
+// unread puts the start of a body back.
+func unread(r *http.Request, start []byte) {
+	r.Body = readCloser{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
+}
+
+// discardBody lets a refusal reach a client that reads only once it has sent all.
+// It would take a connection cut before that for a call of unknown outcome.
+func discardBody(r *http.Request) {
+	if r.Header.Get("Expect") == "" && r.ContentLength <= maxDiscarded {
+		_, _ = io.CopyN(io.Discard, r.Body, maxDiscarded)
 	}
-	if int64(held.Len()) > limit {
-		r.Body = readCloser{io.MultiReader(held, r.Body), r.Body}
-	} else {
-		request.State, request.Body, request.Trailer = adapters.Held, held.Bytes(), r.Trailer
-	}
-	return request, nil
 }
 
 type readCloser struct {

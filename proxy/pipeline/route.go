@@ -1,7 +1,12 @@
 package pipeline
 
 import (
+	"bytes"
+	"cmp"
+
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -15,7 +20,11 @@ func (p *Pipeline) route(x *exchange) error {
 	if x.r.ContentLength == 0 {
 		head.State = adapters.Held
 	}
+	head.Limits.Lease = p.load.enter(x)
 	p.plan(x, &head)
+	if err := x.lease().Short(); err != nil {
+		return adapters.OutOfMemory(err) // even a stream takes some
+	}
 	if !x.plan.NeedsBody {
 		return nil
 	}
@@ -34,11 +43,50 @@ func (p *Pipeline) replanWithBody(x *exchange) error {
 	if x.call.Request.State != adapters.Unread {
 		return nil
 	}
-	request, err := holdBody(x.r, x.call.Request)
-	if err == nil {
-		p.plan(x, request)
+	lease := x.lease()
+	if err := cmp.Or(budget.From(x.r.Context()).Short(), lease.Short()); err != nil {
+		return p.withoutBody(x, err)
 	}
-	return err
+	request, err := holdBody(x.r, x.call.Request)
+	if err != nil {
+		return err
+	}
+	held := lease.Held()
+	plain, _ := request.Plain()
+	_ = lease.Work(jsondoc.Expansion*int64(len(plain)), func() { p.planHeld(x, request) }) // the lease remembers
+	if err := lease.Short(); err != nil {
+		lease.Give(lease.Held() - held)
+		if request.State == adapters.Held {
+			x.r.Body = readCloser{bytes.NewReader(request.Body), x.r.Body}
+		}
+		return p.withoutBody(x, err)
+	}
+	return nil
+}
+
+// planHeld gives a plan that selects from the body all of its tree.
+func (p *Pipeline) planHeld(x *exchange, request *adapters.Request) {
+	if p.plan(x, request); !x.plan.SelectsFromBody() || x.lease().Short() != nil {
+		return
+	}
+	if unpacked, anew := x.call.Request.Unpacked(); anew {
+		p.plan(x, unpacked)
+	}
+}
+
+// withoutBody deals with a call that there is no memory to read. It cannot be
+// guarded by its bytes, as a longer one is, since its duplicates would not be.
+func (p *Pipeline) withoutBody(x *exchange, cause error) error {
+	p.plan(x, unheld(x.call.Request))
+	if !x.plan.MayGoUnread() {
+		discardBody(x.r)
+		return adapters.OutOfMemory(cause)
+	}
+	if x.plan.Effect != policy.None {
+		p.config.Log.Warn("a call passes unguarded", "operation", x.plan.Operation, "error", cause)
+		x.plan.Effect = policy.None
+	}
+	return nil
 }
 
 func (p *Pipeline) plan(x *exchange, request *adapters.Request) {

@@ -1,10 +1,13 @@
 package jsonrpc
 
 import (
+	"bytes"
 	"encoding/json"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // lenient takes what real peers send and accept, such as the half of a
@@ -28,12 +31,43 @@ func Marshal(value any) json.RawMessage {
 	return text
 }
 
-// Get returns the member at a path through nested objects, or nil.
+// Weigh returns the memory that it takes to hold a message's [Members], and those
+// of its members and theirs, besides the copies of their text.
+func Weigh(text []byte) int64 { return 192 * jsondoc.Count(text, 3) }
+
+// Get returns the member at a path through nested objects, or nil. It copies
+// nothing else.
 func Get(text json.RawMessage, path ...string) json.RawMessage {
 	for _, name := range path {
-		text = Members(text)[name]
+		text = member(text, name)
 	}
-	return text
+	return bytes.Clone(text)
+}
+
+// member returns a part of the text, if all of that is one object.
+func member(text []byte, name string) (found []byte) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), lenient())
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return nil
+	}
+	for decoder.PeekKind() != '}' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil
+		}
+		wanted := token.String() == name
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return nil
+		}
+		if end := int(decoder.InputOffset()); wanted {
+			found = text[end-len(value) : end]
+		}
+	}
+	if _, err := decoder.ReadToken(); err != nil || len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+		return nil
+	}
+	return found
 }
 
 // GetString returns the string at a path, or "".

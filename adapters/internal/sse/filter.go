@@ -1,12 +1,16 @@
 package sse
 
-import "io"
+import (
+	"io"
+
+	"github.com/semel-proxy/semel/adapters"
+)
 
 // Filter returns a body in which each event has been replaced by the bytes that
 // each returns for it: its Raw to leave it, or nil to drop it. Events flow as
 // they come. Closing the result closes body.
-func Filter(body io.ReadCloser, limit int64, each func(Event) []byte) io.ReadCloser {
-	return &filter{Closer: body, events: NewReader(body, limit), each: each}
+func Filter(body io.ReadCloser, limits adapters.Limits, each func(Event) []byte) io.ReadCloser {
+	return &filter{Closer: body, events: NewReader(body, limits.Parse).Counting(limits.Lease, limits.Lease.Spare), each: each}
 }
 
 type filter struct {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 // MediaType labels an event stream.
@@ -69,6 +70,9 @@ func appendField(text []byte, name, value string) []byte {
 type Reader struct {
 	source *bufio.Reader
 	limit  int64
+	lease  *budget.Lease
+	room   budget.Room
+	taken  int64 // for the event at hand
 
 	begun    bool // the stream's first line, which may carry a BOM, has been parsed
 	midLine  bool
@@ -81,10 +85,32 @@ func NewReader(source io.Reader, limit int64) *Reader {
 	return &Reader{source: bufio.NewReader(source), limit: limit}
 }
 
+// Counting makes the reader get the memory for a large event, and for the work on
+// it, from a room of a lease, and give it back at the next. An event that finds
+// none counts as past the limit. It returns the reader.
+func (r *Reader) Counting(lease *budget.Lease, room budget.Room) *Reader {
+	r.lease, r.room = lease, room
+	return r
+}
+
+// fits reports whether the event at hand may take this much memory in all.
+func (r *Reader) fits(size int64) bool {
+	if r.room == nil || size <= max(r.taken, 2*adapters.Slight) {
+		return true
+	}
+	if r.room(size-r.taken) != nil {
+		return false
+	}
+	r.taken = size
+	return true
+}
+
 // Next returns the next event, which the caller may keep. With an error, which
 // is [io.EOF] at the stream's end, Raw holds the bytes of an unfinished event.
 // Clients discard such an event, so no other field is set.
 func (r *Reader) Next() (Event, error) {
+	r.lease.Give(r.taken)
+	r.taken = 0
 	var raw []byte
 	for {
 		piece, ended, blank, err := r.readPiece()
@@ -92,12 +118,18 @@ func (r *Reader) Next() (Event, error) {
 		if err != nil {
 			return Event{Raw: raw}, err
 		}
-		if r.oversize || int64(len(raw)) > r.limit {
+		// A keep-alive comment need not be followed by a blank line.
+		whole, size := blank || ended && raw[0] == ':', int64(cap(raw))
+		if whole && !r.oversize {
+			size += adapters.Working(raw)
+		} else {
+			size += size / 4 // for the next time that it grows
+		}
+		if r.oversize || int64(len(raw)) > r.limit || !r.fits(size) {
 			r.oversize = !blank
 			return Event{Raw: raw, Oversize: true, More: !blank}, nil
 		}
-		// A keep-alive comment need not be followed by a blank line.
-		if blank || ended && raw[0] == ':' {
+		if whole {
 			return r.parse(raw), nil
 		}
 	}

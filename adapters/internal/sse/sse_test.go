@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/semel-proxy/semel/adapters"
 )
 
 // readAll returns the events that carry data as "name|id|data", and all bytes.
@@ -51,7 +53,7 @@ func TestReaderDoesNotReadAhead(t *testing.T) {
 }
 
 func TestFilterReplacesAndDrops(t *testing.T) {
-	body := Filter(io.NopCloser(strings.NewReader("data: a\n\ndata: b\n\ndata: c")), 64, func(event Event) []byte {
+	body := Filter(io.NopCloser(strings.NewReader("data: a\n\ndata: b\n\ndata: c")), adapters.Limits{Parse: 64}, func(event Event) []byte {
 		if string(event.Data) == "a" {
 			return nil
 		}

@@ -17,7 +17,7 @@ type Codec struct {
 
 // Read implements [adapters.Codec].
 func (c Codec) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
-	return Read(c.Call.Protocol, response, caller, c.Call.Request.Limits.Parse)
+	return Read(c.Call.Protocol, response, caller, c.Call.Request.Limits)
 }
 
 // WithData implements [adapters.Codec].

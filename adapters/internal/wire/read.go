@@ -18,10 +18,10 @@ const bufferSize = 32 << 10
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Read reads a reply to its end and takes it as plain HTTP. A stream, or a
-// body past the limit, flows to the caller meanwhile, all but its end; any
-// other reply is held back whole.
-func Read(protocol string, response *http.Response, caller *adapters.Caller, limit int64) (*adapters.Answer, error) {
-	body := &holdback{response: response, caller: caller, limit: limit}
+// body that is past the limit or finds no memory, flows to the caller meanwhile,
+// all but its end; any other reply is held back whole.
+func Read(protocol string, response *http.Response, caller *adapters.Caller, limits adapters.Limits) (*adapters.Answer, error) {
+	body := &holdback{response: response, caller: caller, keeper: keeper{limits: limits, length: response.ContentLength}}
 	if flows(response) {
 		body.startFlowing()
 	}
@@ -43,7 +43,8 @@ func Read(protocol string, response *http.Response, caller *adapters.Caller, lim
 		Body:     body.kept,
 		Trailer:  response.Trailer,
 	}
-	decompress(answer.Reply, limit)
+	decompress(answer.Reply, limits)
+	_ = limits.Lease.Wait(adapters.Working(answer.Reply.Body)) // it never fails
 	answer.Result = ResultOf(answer.Reply)
 	return answer, nil
 }
@@ -69,11 +70,11 @@ func ResultOf(reply *adapters.Reply) adapters.Result {
 
 // decompress lets any later caller read the reply, whichever codings it
 // accepts. A body that cannot be decompressed keeps its coding.
-func decompress(reply *adapters.Reply, limit int64) {
+func decompress(reply *adapters.Reply, limits adapters.Limits) {
 	if len(reply.Header["Content-Encoding"]) == 0 {
 		return
 	}
-	if plain, err := adapters.Decompress(reply.Header, reply.Body, limit); err == nil {
+	if plain, err := limits.Decompress(reply.Header, reply.Body, limits.Lease.Wait); err == nil {
 		reply.Body, reply.Header = plain, reply.Header.Clone()
 		adapters.DropBodyHeaders(reply.Header)
 	}
@@ -99,22 +100,17 @@ var errNotHeld = errors.New("the reply is too large to hold")
 type holdback struct {
 	response *http.Response
 	caller   *adapters.Caller
-	limit    int64
+	keeper
 
-	kept       []byte
-	overflowed bool
-	flowing    bool
-	sent       int64
-	last       []byte // the final byte of a flowing body whose length is declared
+	flowing bool
+	sent    int64
+	last    []byte // the final byte of a flowing body whose length is declared
 }
 
 func (h *holdback) Write(part []byte) (int, error) {
-	if !h.overflowed && int64(len(h.kept)+len(part)) > h.limit {
+	if !h.overflowed && !h.keep(part, h.flowing, h.caller.Whole) {
 		h.startFlowing()
-		h.kept, h.overflowed = nil, true
-	}
-	if !h.overflowed {
-		h.kept = append(h.kept, part...)
+		h.drop()
 	}
 	if h.flowing {
 		h.pass(part)

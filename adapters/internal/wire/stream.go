@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/internal/sse"
 )
 
 // Uncompress makes a reply that is read in parts a plain one, headers and all.
@@ -23,6 +24,11 @@ func Uncompress(response *http.Response) error {
 	response.ContentLength = -1
 	adapters.DropBodyHeaders(response.Header)
 	return nil
+}
+
+// Events returns a reader of a guarded call's stream, whose events wait for memory.
+func Events(body io.Reader, limits adapters.Limits) *sse.Reader {
+	return sse.NewReader(body, limits.Parse).Counting(limits.Lease, limits.Lease.Wait)
 }
 
 // WhileListening returns a writer that fails once the caller has gone, for a
@@ -44,16 +50,14 @@ func (l listening) Write(part []byte) (int, error) {
 type Relay struct {
 	response *http.Response
 	caller   *adapters.Caller
-	limit    int64
+	keeper
 
-	kept       []byte
-	overflowed bool
-	started    bool
+	started bool
 }
 
 // NewRelay sends the reply's headers, if the caller may have them.
-func NewRelay(response *http.Response, caller *adapters.Caller, limit int64) *Relay {
-	relay := &Relay{response: response, caller: caller, limit: limit}
+func NewRelay(response *http.Response, caller *adapters.Caller, limits adapters.Limits) *Relay {
+	relay := &Relay{response: response, caller: caller, keeper: keeper{limits: limits, length: -1}}
 	if !caller.Whole {
 		relay.Start()
 	}
@@ -62,12 +66,9 @@ func NewRelay(response *http.Response, caller *adapters.Caller, limit int64) *Re
 
 // Write never fails.
 func (r *Relay) Write(part []byte) (int, error) {
-	if !r.overflowed && int64(len(r.kept)+len(part)) > r.limit {
+	if !r.overflowed && !r.keep(part, r.started, r.caller.Whole) {
 		r.Start()
-		r.kept, r.overflowed = nil, true
-	}
-	if !r.overflowed {
-		r.kept = append(r.kept, part...)
+		r.drop()
 	}
 	if r.started {
 		return r.caller.Write(part)
@@ -75,10 +76,14 @@ func (r *Relay) Write(part []byte) (int, error) {
 	return len(part), nil
 }
 
-// Kept returns all that was written, or nil once it has overflowed.
-func (r *Relay) Kept() []byte { return r.kept }
+// Kept returns all that was written, or nil once it has overflowed. It first makes
+// room for the work on that, so it is for the reply's end.
+func (r *Relay) Kept() []byte {
+	_ = r.limits.Lease.Wait(adapters.Working(r.kept)) // it never fails
+	return r.kept
+}
 
-// Overflowed reports whether more was written than the limit.
+// Overflowed reports whether more was written than could be kept.
 func (r *Relay) Overflowed() bool { return r.overflowed }
 
 // Start gives the caller all that it has not had yet.
