@@ -61,7 +61,18 @@ const (
 	TraitIdempotent   Trait = "idempotent"    // so annotated by its server
 	TraitMessage      Trait = "message"       // a message from one agent to another
 	TraitOpening      Trait = "opening"       // such a message that continues nothing
+
+	TraitMutation      Trait = "mutation"       // GraphQL with a mutation in it
+	TraitGraphQLUnread Trait = "graphql-unread" // GraphQL whose operation cannot be seen
+	TraitBrowser       Trait = "browser"        // made by a page in a browser
+	TraitGrant         Trait = "grant"          // an OAuth request for a token
+	TraitInference     Trait = "inference"      // a prompt for a model, in any API
+	TraitStateful      Trait = "stateful"       // a turn in a conversation that the server keeps
 )
 
 // Has reports whether the call has the trait.
 func (c *Call) Has(trait Trait) bool { return slices.Contains(c.Traits, trait) }
+
+// Connection names the session of its protocol that the call belongs to, in
+// which a server may keep state. It is "" if there is none.
+func (c *Call) Connection() string { return c.Request.Header.Get("Mcp-Session-Id") }

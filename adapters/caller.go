@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 )
@@ -19,12 +20,17 @@ type Caller struct {
 	started bool
 	lost    bool
 	aborted bool
+	waiting context.Context // ends when the caller gives up; nil if that is not known
+	missed  bool
 }
 
 // NewCaller returns the caller behind w. With a nil w, nobody is listening.
 func NewCaller(w http.ResponseWriter) *Caller {
 	return &Caller{writer: w, lost: w == nil}
 }
+
+// WaitsUntil says when the caller gives up. It is still written to after that.
+func (c *Caller) WaitsUntil(ctx context.Context) { c.waiting = ctx }
 
 // Mark sets the headers that say how the call was answered. They take the
 // place of any that the upstream sets, since it may have a sidecar too.
@@ -53,6 +59,7 @@ func (c *Caller) Start(status int, header http.Header) {
 // Write sends one part at once.
 func (c *Caller) Write(part []byte) (int, error) {
 	if !c.lost && len(part) > 0 {
+		c.noteAbsence()
 		_, err := c.writer.Write(part)
 		c.lost = err != nil
 		c.flush()
@@ -97,8 +104,14 @@ func (c *Caller) Aborted() bool { return c.aborted }
 // Lost reports whether something could not be written.
 func (c *Caller) Lost() bool { return c.lost }
 
+// Missed reports whether something was lost, or written after the caller gave up.
+func (c *Caller) Missed() bool { return c.lost || c.missed }
+
+func (c *Caller) noteAbsence() { c.missed = c.missed || c.waiting != nil && c.waiting.Err() != nil }
+
 func (c *Caller) writeHead(status int, header http.Header, length int) {
 	c.started = true
+	c.noteAbsence()
 	if c.lost {
 		return
 	}

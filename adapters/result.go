@@ -57,6 +57,9 @@ type Answer struct {
 	Outcome Outcome
 	// Ref is the upstream's name for work that goes on, if there is any.
 	Ref string
+	// Relayed says that the caller has been sent all of a stream but its end,
+	// which one that has seen a last event need not wait for.
+	Relayed bool
 	// Finish gives the caller all that [Codec.Read] held back. It may go on
 	// reading the upstream's reply.
 	Finish func(Delivery)
@@ -87,5 +90,6 @@ type Delivery struct {
 	Mark     Mark   // empty for a call that is only inspected
 	Call     string // the record's ID
 	Envelope bool   // give the caller the [Result] itself
+	Notice   string // words for a model, to follow a tool's result
 	Report   func(Progress)
 }

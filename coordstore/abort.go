@@ -153,7 +153,8 @@ func (a *Abort) Claim(ctx context.Context, original *Record, intent Intent) (Ver
 	r.Fingerprint, r.Undoes, r.Compensation = hex.EncodeToString(mac.Sum(nil)), original.ID, true
 	r.Task, r.Session, r.Effect, r.Declared, r.Window = original.Task, original.Session, policy.Once, true, 0
 	r.Observed, r.Compensable = false, false
-	intent.Undoes, intent.work = nil, a
+	r.Assessment, r.Literal, r.Aliases, r.Claimed, r.Place = policy.Assessment{}, "", nil, "", ""
+	intent.Undoes, intent.Releases, intent.work = nil, nil, a
 	return a.store.Claim(ctx, &intent)
 }
 

@@ -13,10 +13,10 @@ func (s *Store) Observe(intent *Intent, settlement Settlement, tell func(Verdict
 	s.later("an observed call", func() error {
 		observed := *intent
 		observed.Record.Observed, observed.AttachKey = true, false
-		if observed.Admit != nil && !observed.Admit(s.life, &observed.Record) {
+		if observed.Admit != nil && !observed.Admit(s.life, &observed) {
 			return nil
 		}
-		verdict, err := s.claimNow(s.life, &observed, nil)
+		verdict, err := s.claimNow(s.life, &claim{Intent: &observed, waitedOut: true})
 		if err != nil {
 			return err
 		}
@@ -31,10 +31,11 @@ func (s *Store) Observe(intent *Intent, settlement Settlement, tell func(Verdict
 // Advance records news of the execution that a handle finds, if there is one.
 func (s *Store) Advance(handle string, news Settlement) {
 	s.later("news of a call", func() error {
-		id, err := s.findHandle(s.life, []string{handle})
-		if err != nil || id == "" {
+		ids, err := s.findHandles(s.life, []string{handle})
+		if len(ids) == 0 {
 			return err
 		}
+		id := ids[0]
 		record, err := s.record(s.life, id)
 		if err == nil {
 			_, err = s.update(s.life, record, s.settling(id, news, func(r Record) (Record, error) { return advance(r, news) }))
@@ -52,4 +53,14 @@ func (s *Store) later(what string, job func() error) {
 	if !queued {
 		s.log.Warn(what+" was not recorded", "error", "too many are waiting for the store")
 	}
+}
+
+// MarkUndelivered records that a result did not reach its caller after all, so
+// that a retry gets it.
+func (s *Store) MarkUndelivered(id string) error {
+	record, err := s.record(s.life, id)
+	if err == nil {
+		_, err = s.update(s.life, record, change{next: markDelivery(false)})
+	}
+	return err
 }

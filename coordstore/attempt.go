@@ -142,6 +142,11 @@ func (s *Store) chase(t txn, record *Record) {
 	})
 }
 
+// AwaitAvailable returns once the store can be read, or has been closed.
+func (s *Store) AwaitAvailable() {
+	_ = s.persist(func() error { return s.Ping(s.life) }) // any other failure is an answer too
+}
+
 // persist repeats a step while the store is unavailable and still open.
 func (s *Store) persist(step func() error) error {
 	for {

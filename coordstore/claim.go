@@ -1,18 +1,19 @@
 package coordstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -26,13 +27,18 @@ type Intent struct {
 	Record Record
 	// Request is stored if the call executes.
 	Request *Request
-	// Admit, if set, sees an observed call first. It may change the record, or
+	// Admit, if set, sees an observed call first. It may change the intent, or
 	// return false if the call would never have been claimed.
-	Admit func(context.Context, *Record) bool
+	Admit func(context.Context, *Intent) bool
 	// AttachKey asks for an upstream key if the record has none.
 	AttachKey bool
-	// Undoes are handles of the execution that the call would undo.
-	Undoes []string
+	// Undoes and Releases are the handles in the call's [policy.Identity].
+	Undoes, Releases []string
+	// Had is the equal execution that this sidecar last answered the caller with.
+	Had string
+	// Lost, if set, reports whether the caller of an execution has given up on its
+	// reply. Its own sidecar knows that before the ledger does.
+	Lost func(id string) bool
 	// Wait is how long to wait for an equal call that is running, and Timeout
 	// how long a send may take.
 	Wait, Timeout time.Duration
@@ -48,161 +54,150 @@ type Intent struct {
 // intent's wait is over, or the store is lost during it. A call that would
 // execute in a task that is not open gets [ErrTaskClosed].
 func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
-	var joined *sighting
+	c := &claim{Intent: intent}
 	for {
-		verdict, err := s.claimNow(ctx, intent, joined)
+		verdict, err := s.claimNow(ctx, c)
 		if err != nil || verdict.Action != Wait {
 			return verdict, err
 		}
 		if intent.OnWait != nil {
 			intent.OnWait()
 		}
-		waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(intent.Wait))
-		joined = s.await(waiting, verdict.Record)
+		wait := min(intent.Wait, cmp.Or(verdict.waitFor, intent.Wait))
+		waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(wait))
+		c.joined = s.await(waiting, verdict.Record)
 		cancel()
-		if joined == nil {
+		if c.joined == nil && (verdict.waitFor == 0 || ctx.Err() != nil) {
 			return verdict, ctx.Err()
 		}
+		c.waitedOut = c.waitedOut || c.joined == nil
 	}
 }
 
-// sighting is what one look at the ledger showed of a fingerprint.
-type sighting struct {
-	latest   int64   // the ModRevision of the fingerprint's key
-	prior    *Record // the execution that it names
-	response adapters.Response
-	guessed  bool      // nothing was read
-	literal  *sighting // of the call's literal fingerprint, if it has one
+// claim is an intent, and what has come of its waiting so far.
+type claim struct {
+	*Intent
+	joined    *sighting // of the execution that it waited for, once that had ended
+	waitedOut bool
+}
+
+// judge returns the function that decides what a sighting means for the call.
+func (c *claim) judge(call *Record) func(*sighting) Decision {
+	return func(seen *sighting) Decision {
+		if seen.prior == nil {
+			return Decision{}
+		}
+		prior := *seen.prior
+		prior.Undelivered = prior.Undelivered || c.Lost != nil && c.Lost(prior.ID)
+		decision := decide(encounter{
+			prior: &prior, call: call, response: seen.response,
+			had: c.Had == prior.ID, joined: c.joined != nil && c.joined.prior.ID == prior.ID, waitedOut: c.waitedOut,
+		})
+		if !call.sharesFingerprint(&prior) {
+			return unproven(decision, &prior)
+		}
+		return decision
+	}
 }
 
 // claimNow decides without waiting. A waiter is answered by the execution that
 // it joined, even if a later one has since taken the fingerprint over.
-func (s *Store) claimNow(ctx context.Context, intent *Intent, joined *sighting) (Verdict, error) {
+func (s *Store) claimNow(ctx context.Context, c *claim) (Verdict, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 
-	call := intent.Record
-	var err error
-	if !call.Compensation {
-		if call.Undoes, err = s.findHandle(ctx, intent.Undoes); err != nil {
-			return Verdict{}, err
+	call := c.Record
+	if err := s.findUndone(ctx, c.Intent, &call); err != nil {
+		return Verdict{}, err
+	}
+	judge := c.judge(&call)
+	if c.joined != nil {
+		if decision := judge(c.joined); decision.Action == Replay {
+			if verdict, err := s.answer(ctx, decision, c.joined); !errors.Is(err, errOvertaken) {
+				return verdict, err
+			}
 		}
 	}
-	seen := joined
-	if seen == nil || decide(seen.prior, &call) != Replay {
-		seen, err = s.firstLook(ctx, &call)
-	}
-	for err == nil {
-		var verdict Verdict
-		verdict, err = s.act(ctx, intent, call, seen)
+	// A new call costs one transaction. A failed insert goes through Raft, so it is
+	// not tried for a fingerprint that is known, or if the store has just been slow.
+	if s.hints.get(latestKey(&call)) == "" && s.unanswered.Load() == 0 {
+		verdict, err := s.insert(ctx, c.Intent, call, assumeNew(&call), true)
 		// A full store still reads, so it can still answer a duplicate.
-		guessedWrong := seen.guessed && errors.Is(err, rpctypes.ErrNoSpace)
-		if !errors.Is(err, errOvertaken) && !guessedWrong {
+		if !errors.Is(err, errOvertaken) && !errors.Is(err, rpctypes.ErrNoSpace) {
 			return verdict, err
 		}
-		seen, err = s.look(ctx, &call)
 	}
-	return Verdict{}, err
-}
-
-// firstLook assumes that a call is new, so that a new call costs one
-// transaction. It reads first if this process has seen the fingerprint, since a
-// failed insert goes through Raft, or if the store has just failed to answer.
-func (s *Store) firstLook(ctx context.Context, call *Record) (*sighting, error) {
-	if s.hints.get(call.Fingerprint) == "" && s.unanswered.Load() == 0 {
-		return &sighting{guessed: true}, nil
-	}
-	return s.look(ctx, call)
-}
-
-// look reads a fingerprint's latest execution: in one read, if the hint holds.
-func (s *Store) look(ctx context.Context, call *Record) (*sighting, error) {
-	for id := s.hints.get(call.Fingerprint); ; {
-		reply, err := s.read(ctx, append(recordGets(id), clientv3.OpGet(latestKey(call)))...)
-		if err != nil {
-			return nil, err
-		}
-		latest := found(reply, 2)
-		if latest == nil {
-			return &sighting{}, nil
-		}
-		if string(latest.Value) != id {
-			id = string(latest.Value)
-			s.hints.set(call.Fingerprint, id)
-			continue
-		}
-		seen, err := s.sight(ctx, reply)
-		if errors.Is(err, errOvertaken) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		seen.latest = latest.ModRevision
-		return seen, nil
-	}
-}
-
-// act carries out the decision on a sighting, or returns errOvertaken.
-func (s *Store) act(ctx context.Context, intent *Intent, call Record, seen *sighting) (Verdict, error) {
-	action := decide(seen.prior, &call)
-	if action == Execute && call.Literal != "" {
-		var err error
-		if seen.literal, err = s.look(ctx, call.asLiteral()); err != nil {
-			return Verdict{}, err
-		}
-		if decide(seen.literal.prior, &call) != Execute {
-			return s.act(ctx, intent, call, seen.literal)
-		}
-	}
-	if action == Execute {
-		attempt, err := s.insert(ctx, intent, call, seen)
+	for {
+		seen, decision, err := s.survey(ctx, &call, judge)
 		if err != nil {
 			return Verdict{}, err
 		}
-		return Verdict{Action: Execute, Record: attempt.record, Attempt: attempt}, nil
-	}
-	if action == Replay && seen.prior.Undelivered {
-		if _, err := s.transit(ctx, seen.prior, change{next: collect}); err != nil {
-			return Verdict{}, err
+		var verdict Verdict
+		if decision.Action == Execute {
+			verdict, err = s.insert(ctx, c.Intent, following(call, seen, decision), seen, false)
+		} else {
+			verdict, err = s.answer(ctx, decision, seen[len(seen)-1])
+		}
+		if !errors.Is(err, errOvertaken) {
+			return verdict, err
 		}
 	}
-	return Verdict{Action: action, Record: seen.prior, Response: seen.response}, nil
+}
+
+// following returns a call's record with why it executes after its equals.
+func following(call Record, seen []*sighting, decision Decision) Record {
+	if at := slices.IndexFunc(seen, func(s *sighting) bool { return s.prior != nil && call.sharesFingerprint(s.prior) }); at >= 0 {
+		prior := seen[at].prior
+		call.Follows, call.Why, call.Unsure = prior.ID, decision.Why, decision.Unsure
+		call.MakesNothing = call.MakesNothing || call.Kind.AwaitsReply() && prior.Status == Succeeded && prior.Kind == policy.KindOther
+	}
+	return call
+}
+
+// answer carries out a decision not to execute, or returns errOvertaken.
+func (s *Store) answer(ctx context.Context, decision Decision, seen *sighting) (Verdict, error) {
+	verdict := Verdict{Decision: decision, Record: seen.prior}
+	if decision.Action != Replay {
+		return verdict, nil
+	}
+	verdict.Response = seen.response
+	_, err := s.transit(ctx, seen.prior, change{next: markDelivery(true)})
+	return verdict, err
 }
 
 // insert makes the call its fingerprint's latest execution, on condition that
 // nothing seen has changed, its task is open and this process's lease lives.
-func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen *sighting) (*Attempt, error) {
+func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen []*sighting, guessed bool) (Verdict, error) {
 	if s.unanswered.Load() >= maxUnanswered {
-		return nil, fmt.Errorf("%w: too many claims are unanswered", ErrUnavailable)
+		return Verdict{}, fmt.Errorf("%w: too many claims are unanswered", ErrUnavailable)
 	}
-	unchanged := []clientv3.Cmp{at(latestKey(&call), seen.latest)}
-	if seen.prior != nil {
-		unchanged = append(unchanged, at(callsPrefix+seen.prior.ID, seen.prior.Revision))
-	}
-	admitted, err := s.admission(ctx, &call, intent.work, seen.guessed, unchanged...)
+	asSeen, displaced := unchanged(seen), seen[0].prior
+	admitted, err := s.admission(ctx, &call, intent.work, guessed, asSeen...)
 	if err != nil {
-		return nil, err
+		return Verdict{}, err
 	}
-	if err := s.outdateUndo(ctx, seen.prior); err != nil {
-		return nil, err
+	if err := s.outdateUndo(ctx, displaced); err != nil {
+		return Verdict{}, err
 	}
 	owner, err := s.owner(ctx)
 	if err != nil {
-		return nil, err
+		return Verdict{}, err
 	}
 	record := newRecord(call, intent, owner, time.Now())
 
 	t := txn{
-		when: append(admitted, unchanged...),
-		then: append(enrolment(record, intent), clientv3.OpPut(latestKey(record), record.ID), putJSON(callsPrefix+record.ID, record)),
+		when: append(admitted, asSeen...),
+		then: slices.Concat(enrolment(record, intent), takeKeys(record, displaced), []clientv3.Op{putJSON(callsPrefix+record.ID, record)}),
 	}
-	t.claimLiteral(record, seen.literal)
 	if intent.Request != nil {
 		t.then = append(t.then, s.putRequest(record.ID, intent.Request))
 	}
-	s.hints.set(record.Fingerprint, record.ID)
-	return s.acquire(ctx, t, record)
+	s.hints.set(latestKey(record), record.ID)
+	attempt, err := s.acquire(ctx, t, record)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return Verdict{Decision: Decision{Why: call.Why, Unsure: call.Unsure}, Record: attempt.record, Attempt: attempt}, nil
 }
 
 // newRecord returns a call's record as it is first written.

@@ -19,7 +19,7 @@ const (
 	requestsPrefix = root + "requests/" // + ID: its Request, sealed
 	resultsPrefix  = root + "results/"  // + ID: its response, sealed
 	eventsPrefix   = root + "events/"   // + ID + "/" + event's ID: an Event, sealed
-	latestPrefix   = root + "latest/"   // + fingerprint: the ID of its latest execution
+	latestPrefix   = root + "latest/"   // + fingerprint, and perhaps "/" + lane: the ID of its latest execution
 	observedPrefix = root + "observed/" // the same, for calls that were only observed
 	handlesPrefix  = root + "handles/"  // + handle: the ID of the execution that it finds
 	ownersPrefix   = root + "owners/"   // + owner: there while that process's lease lives
@@ -38,10 +38,12 @@ func idAt(t time.Time) string {
 	return fmt.Sprintf("%08x-%04x", millis>>16, millis&0xffff)
 }
 
-// latestKey keeps observed calls apart, so that one never answers for a real one.
-func latestKey(record *Record) string {
-	if record.Observed {
-		return observedPrefix + record.Fingerprint
+func latestKey(record *Record) string { return record.keyOf(record.Fingerprint) }
+
+// keyOf keeps observed calls apart, so that one never answers for a real one.
+func (r *Record) keyOf(fingerprint string) string {
+	if r.Observed {
+		return observedPrefix + fingerprint
 	}
-	return latestPrefix + record.Fingerprint
+	return latestPrefix + fingerprint
 }

@@ -54,9 +54,28 @@ type Record struct {
 	Effect      policy.Effect `json:"effect"`
 	Session     string        `json:"session,omitempty"`
 	Fingerprint string        `json:"fingerprint"`
-	Literal     string        `json:"literal,omitempty"` // as in policy.Identity
-	Content     string        `json:"content,omitempty"` // likewise
-	Account     string        `json:"account,omitempty"` // likewise
+	// These are as in policy.Identity.
+	Literal    string   `json:"literal,omitempty"`
+	Content    string   `json:"content,omitempty"`
+	Account    string   `json:"account,omitempty"`
+	Aliases    []string `json:"aliases,omitempty"`
+	Claimed    string   `json:"claimed,omitempty"`
+	Place      string   `json:"place,omitempty"`
+	Connection string   `json:"connection,omitempty"`
+	// Grant is equal for calls whose tokens are known to stand for one account.
+	Grant string `json:"grant,omitempty"`
+
+	// Assessment is the call's kind: by its name at first, and then by its reply.
+	policy.Assessment
+	// MakesNothing says that earlier replies of its operation showed no effect.
+	MakesNothing bool `json:"makes_nothing,omitempty"`
+	// After names the equal execution that its caller meant it to come after.
+	After string `json:"after,omitempty"`
+	// Follows is the equal execution before it. Why and Unsure are as in the
+	// [Decision] that it executes all the same.
+	Follows string `json:"follows,omitempty"`
+	Why     string `json:"why,omitempty"`
+	Unsure  bool   `json:"unsure,omitempty"`
 	// Resembles is set if the call's text was like an earlier call's.
 	Resembles *Resemblance `json:"resembles,omitempty"`
 	// Reason says why the status is what it is, where the result does not.
@@ -66,6 +85,8 @@ type Record struct {
 	// long after CreatedAt the upstream honours it.
 	Key    string        `json:"upstream_key,omitempty"`
 	KeyTTL time.Duration `json:"upstream_key_ttl_ns,omitempty"`
+	// KeyForm is as in policy.Plan.
+	KeyForm string `json:"key_form,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	// Deadline is when the send is over at the latest, whatever became of its
@@ -88,8 +109,11 @@ type Record struct {
 	Undelivered bool `json:"undelivered,omitempty"`
 
 	// Released records answer no duplicate.
-	Released bool     `json:"released,omitempty"`
+	Released bool `json:"released,omitempty"`
+	// Undoes is the execution that this one makes up for. Releases are those that
+	// it only seems to undo, which an abort still compensates.
 	Undoes   string   `json:"undoes,omitempty"`
+	Releases []string `json:"releases,omitempty"`
 	UndoneBy string   `json:"undone_by,omitempty"`
 	Handles  []string `json:"handles,omitempty"`
 	// Compensable says that the call's route had a compensation when it was made.

@@ -145,10 +145,9 @@ func removal(record *Record) clientv3.Op {
 		clientv3.OpDelete(requestsPrefix + record.ID),
 		clientv3.OpDelete(resultsPrefix + record.ID),
 		clientv3.OpDelete(eventsPrefix+record.ID+"/", clientv3.WithPrefix()),
-		deleteIfNaming(latestKey(record), record.ID),
 	}
-	if record.Literal != "" {
-		deletes = append(deletes, deleteIfNaming(latestKey(record.asLiteral()), record.ID))
+	for _, key := range append(record.fingerprintKeys(), record.laneKeys()...) {
+		deletes = append(deletes, deleteIfNaming(key, record.ID))
 	}
 	deletes = append(deletes, taskRemovals(record)...)
 	for _, handle := range record.Handles {

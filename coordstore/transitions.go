@@ -30,6 +30,8 @@ type Settlement struct {
 	Limit       int64
 	Reason      string
 	Undelivered bool
+	// Assessment is what a reply showed the call to be, if it showed anything.
+	Assessment policy.Assessment
 	// Handles are what later calls will find this execution by.
 	Handles []string
 	// Parameters are kept for the call's compensation. They may be nil.
@@ -74,6 +76,12 @@ func conclude(r Record, s Settlement) Record {
 		return r
 	}
 
+	switch {
+	case s.Assessment.Kind != "":
+		r.Assessment = s.Assessment
+	case s.Outcome == adapters.Succeeded && r.Status != Succeeded && r.Kind.AwaitsReply():
+		r.Assessment = policy.Assessment{Kind: policy.KindEffect, Evidence: "it is known to have had an effect"}
+	}
 	r.Status, r.SettledAt = Status(s.Outcome), s.At
 	switch {
 	case r.Status == Failed || r.Released:
@@ -151,10 +159,20 @@ func release(r Record, ruling Ruling) (Record, error) {
 
 // undo records that another call has reversed this one.
 func undo(r Record, by string, now time.Time) (Record, error) {
-	if r.UndoneBy != "" || r.Status == Failed {
+	if r.Compensate == CompensateDone || r.Status == Failed {
 		return r, errNoChange
 	}
 	r.Released, r.ExpiresAt, r.UndoneBy, r.Compensate = true, now, by, CompensateDone
+	return r, nil
+}
+
+// seemUndone records that another call seems to have reversed this one. That
+// lets it execute again, but is too little to spare it its compensation.
+func seemUndone(r Record, by string, now time.Time) (Record, error) {
+	if r.Released || r.Status == Failed {
+		return r, errNoChange
+	}
+	r.Released, r.ExpiresAt, r.UndoneBy = true, now, by
 	return r, nil
 }
 
@@ -168,11 +186,13 @@ func outdate(r Record, now time.Time) (Record, error) {
 	return r, nil
 }
 
-// collect records that a caller has now been given the result.
-func collect(r Record) (Record, error) {
-	if !r.Undelivered {
-		return r, errNoChange
+// markDelivery records whether a caller has been given the result.
+func markDelivery(delivered bool) func(Record) (Record, error) {
+	return func(r Record) (Record, error) {
+		if r.Status != Succeeded || r.Undelivered != delivered {
+			return r, errNoChange
+		}
+		r.Undelivered = !delivered
+		return r, nil
 	}
-	r.Undelivered = false
-	return r, nil
 }

@@ -115,7 +115,7 @@ func TestWhatAnEarlierExecutionMeans(t *testing.T) {
 	} {
 		c.prior.Window, c.prior.SettledAt, c.prior.ExpiresAt = window, noon, noon.Add(window)
 		c.call.CreatedAt = noon.Add(c.after)
-		if got := decide(&c.prior, &c.call); got != c.want {
+		if got := decide(encounter{prior: &c.prior, call: &c.call}).Action; got != c.want {
 			t.Errorf("%s: got action %d, want %d", c.name, got, c.want)
 		}
 	}

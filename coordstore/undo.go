@@ -3,43 +3,66 @@ package coordstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// findHandle returns the ID that the first known handle finds, or "".
-func (s *Store) findHandle(ctx context.Context, handles []string) (string, error) {
-	if len(handles) == 0 {
-		return "", nil
-	}
-	gets := make([]clientv3.Op, len(handles))
-	for i, handle := range handles {
-		gets[i] = clientv3.OpGet(handlesPrefix + handle)
-	}
-	reply, err := s.read(ctx, gets...)
-	if err != nil {
-		return "", err
-	}
-	for i := range handles {
-		if kv := found(reply, i); kv != nil {
-			return string(kv.Value), nil
+// findHandles returns the IDs that the handles find, each once.
+func (s *Store) findHandles(ctx context.Context, handles []string) (ids []string, err error) {
+	for some := range slices.Chunk(handles, maxBatch) {
+		gets := make([]clientv3.Op, len(some))
+		for i, handle := range some {
+			gets[i] = clientv3.OpGet(handlesPrefix + handle)
+		}
+		reply, err := s.read(ctx, gets...)
+		if err != nil {
+			return nil, err
+		}
+		for i := range some {
+			if kv := found(reply, i); kv != nil && !slices.Contains(ids, string(kv.Value)) {
+				ids = append(ids, string(kv.Value))
+			}
 		}
 	}
-	return "", nil
+	return ids, nil
 }
 
-// addUndo makes the transaction that settles an undo also release its original.
-func (s *Store) addUndo(ctx context.Context, t *txn, undoing *Record) error {
-	original, err := s.record(ctx, undoing.Undoes)
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
+// findUndone fills in the executions that a call would undo.
+func (s *Store) findUndone(ctx context.Context, intent *Intent, call *Record) error {
+	undone, err := s.findHandles(ctx, intent.Undoes)
 	if err != nil {
 		return err
 	}
-	if undone, err := undo(*original, undoing.ID, undoing.SettledAt); err == nil {
-		t.replace(original, &undone)
+	if len(undone) > 0 {
+		call.Undoes = undone[0]
+	}
+	released, err := s.findHandles(ctx, intent.Releases)
+	call.Releases = slices.DeleteFunc(released, func(id string) bool { return id == call.Undoes })
+	return err
+}
+
+// addUndo makes the transaction that settles an undo also release its originals.
+func (s *Store) addUndo(ctx context.Context, t *txn, undoing *Record) error {
+	for _, id := range append([]string{undoing.Undoes}, undoing.Releases...) {
+		if id == "" {
+			continue
+		}
+		original, err := s.record(ctx, id)
+		if errors.Is(err, ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		transition := seemUndone
+		if id == undoing.Undoes {
+			transition = undo
+		}
+		if undone, err := transition(*original, undoing.ID, undoing.SettledAt); err == nil {
+			t.replace(original, &undone)
+		}
 	}
 	return nil
 }

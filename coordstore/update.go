@@ -67,7 +67,7 @@ func (s *Store) transit(ctx context.Context, record *Record, c change) (*Record,
 			return nil, err
 		}
 	}
-	if record.Status != Succeeded && next.Status == Succeeded && next.Undoes != "" {
+	if record.Status != Succeeded && next.Status == Succeeded {
 		if err := s.addUndo(ctx, &t, &next); err != nil {
 			return nil, err
 		}

@@ -1,14 +1,25 @@
 package coordstore
 
 import (
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
-// maxSkew is the most that is added to a window for clocks that disagree.
-const maxSkew = 2 * time.Second
+const (
+	// maxSkew is the most that is added to a window for clocks that disagree.
+	maxSkew = 2 * time.Second
+	// replyWait is how long another agent's equal call waits for a reply that
+	// may show an effect. It may as well be a long poll.
+	replyWait = 3 * time.Second
+	// hangUpWait is how long it may take to notice that a caller has given up.
+	hangUpWait = 250 * time.Millisecond
+	// statusOverloaded is Anthropic's 503.
+	statusOverloaded = 529
+)
 
 // Action is what a caller is to do about its call.
 type Action int
@@ -29,11 +40,27 @@ const (
 	Holding
 	// Reused means that a trusted key came with other content before.
 	Reused
+	// Withheld means that the reply to an equal call was lost, and that this
+	// caller says, with no proof, that the call was its own.
+	Withheld
 )
+
+// Decision is what an earlier execution means for an equal call, and why.
+type Decision struct {
+	Action Action
+	// Why is for people. It is "" for a call that has no equal.
+	Why string
+	// Unsure says that the call executes only because it may be wanted.
+	Unsure bool
+	// Again says that the caller has had this very result before.
+	Again bool
+	// waitFor bounds a Wait, after which the call executes. Zero is no bound.
+	waitFor time.Duration
+}
 
 // Verdict is the ledger's answer to a claim.
 type Verdict struct {
-	Action Action
+	Decision
 	// Record is the new record for Execute, and otherwise the earlier one.
 	Record *Record
 	// Attempt is set for Execute.
@@ -42,46 +69,207 @@ type Verdict struct {
 	Response adapters.Response
 }
 
-// decide says what an earlier execution means for a call with the same
-// fingerprint. The call is given as the record that it would have.
-func decide(prior, call *Record) Action {
-	if prior == nil || !prior.answers(call) {
-		return Execute
-	}
-	exclusive := prior.Effect == policy.Exclusive
+// encounter is all the evidence about a call and an earlier, equal execution.
+type encounter struct {
+	// call is the record that the call would have.
+	prior, call *Record
+	response    adapters.Response // the prior's
+	// had says that the prior's result had reached this caller when it called again.
+	had bool
+	// joined says that the call found the prior running, and waitedOut that it
+	// has waited for as long as a decision asked.
+	joined, waitedOut bool
+}
+
+func execute(why string) Decision { return Decision{Action: Execute, Why: why} }
+func unsure(why string) Decision  { return Decision{Action: Execute, Why: why, Unsure: true} }
+func replay(why string) Decision  { return Decision{Action: Replay, Why: why} }
+
+const (
+	stillRunning = "an equal call is still running"
+	notKnown     = "an equal call may or may not have happened"
+	neverArrived = "the reply to an equal call never reached its caller"
+	cameDuring   = "it came while an equal call was running"
+	otherKey     = "the application gave it another idempotency key"
+)
+
+// decide says whether a call is a duplicate. The fingerprint has only found
+// the prior. A route of the user's then means what it says, and anything else
+// is decided by evidence. In doubt, the call executes.
+func decide(e encounter) Decision {
+	prior, call := e.prior, e.call
 	switch {
-	case !exclusive && prior.Content != call.Content:
-		return Reused
+	case prior == nil:
+		return Decision{}
+	case prior.UndoneBy != "":
+		return execute("the equal call before it was undone")
+	case prior.Released:
+		return execute("the equal call before it was released")
+	case prior.Status == Failed:
+		return execute("the equal call before it failed")
+	case prior.Status != Running && !prior.outlivesWindow() && prior.expired(call.CreatedAt):
+		return execute("the window of the equal call before it had ended")
+	case prior.Place != call.Place && prior.Place != "" && call.Place != "":
+		return unsure("its host's name means another server than the equal call's did")
+	case prior.Status != Running && call.undoesOther(prior):
+		return execute("it undoes a later call than the equal one did")
+	case prior.Kind == "" || call.Kind == "":
+		return e.byRoute()
+	case e.hasOtherKey() && call.KeyForm != policy.RandomKey:
+		return execute(otherKey)
 	case prior.Status == Running:
-		return Wait
-	case exclusive && prior.Agent != call.Agent:
-		return Taken
+		return e.whileRunning()
 	case prior.Status == Unknown:
-		return Doubt
-	case prior.Content != call.Content:
-		return Holding
+		return e.afterUnknown()
+	case prior.Kind == policy.KindEffect:
+		return e.afterEffect()
 	default:
-		return Replay
+		return e.afterNoEffect()
 	}
+}
+
+func (e encounter) byRoute() Decision {
+	prior, call := e.prior, e.call
+	exclusive, inflight := prior.Effect == policy.Exclusive, prior.Effect == policy.Inflight
+	switch {
+	case inflight && prior.Status != Running && (prior.Status == Unknown || !prior.Undelivered && !e.overlapped()):
+		return execute("its effect is inflight, and the equal call before it was over")
+	case !exclusive && prior.Content != call.Content:
+		return Decision{Action: Reused, Why: "its key came with other content before"}
+	case prior.Status == Running:
+		return Decision{Action: Wait, Why: stillRunning}
+	case exclusive && prior.Agent != call.Agent:
+		return Decision{Action: Taken, Why: "another agent holds it"}
+	case prior.Status == Unknown:
+		return Decision{Action: Doubt, Why: notKnown}
+	case prior.Content != call.Content:
+		return Decision{Action: Holding}
+	case inflight && prior.Undelivered:
+		return replay(neverArrived)
+	case inflight:
+		return replay(cameDuring)
+	default:
+		return replay("an equal call has succeeded, and its route runs it once")
+	}
+}
+
+func (e encounter) whileRunning() Decision {
+	prior, own := e.prior, e.sameCaller()
+	mayBeEffect := prior.Kind.AwaitsReply() && !prior.MakesNothing
+	switch {
+	case prior.Kind == policy.KindEffect, own && (mayBeEffect || prior.Undelivered):
+		return Decision{Action: Wait, Why: stillRunning}
+	case e.waitedOut || !own && !mayBeEffect:
+		return unsure("an equal call was still running, and was not known to be an effect")
+	case own:
+		return Decision{Action: Wait, Why: stillRunning, waitFor: hangUpWait}
+	default:
+		return Decision{Action: Wait, Why: stillRunning, waitFor: replyWait}
+	}
+}
+
+func (e encounter) afterUnknown() Decision {
+	prior := e.prior
+	overloaded := prior.Result != nil && (prior.Result.Status == http.StatusServiceUnavailable || prior.Result.Status == statusOverloaded)
+	switch {
+	case prior.Kind == policy.KindEffect:
+	case !prior.Kind.AwaitsReply():
+		return execute("the outcome of the equal call before it is unknown, but that is no effect")
+	case overloaded:
+		return unsure("the upstream was overloaded, and the call is not known to be an effect")
+	case prior.MakesNothing || e.call.MakesNothing:
+		return unsure("earlier replies showed that this operation makes nothing")
+	}
+	return Decision{Action: Doubt, Why: notKnown}
+}
+
+func (e encounter) afterEffect() Decision {
+	switch {
+	case e.prior.Undelivered:
+		return replay(neverArrived)
+	case e.overlapped():
+		return replay(cameDuring)
+	case e.response.Result.Error != "":
+		return execute("the work that the equal call before it began has failed")
+	case e.hasOtherKey():
+		return unsure(otherKey + ", after the first had been answered")
+	case e.wantsNext() && e.prior.Lapse == policy.AfterCall:
+		return unsure("it says too little to tell a retry by, and its caller has made another such call since")
+	case e.wantsNext():
+		return execute(movedOn)
+	default:
+		return Decision{Action: Replay, Why: "an equal call has succeeded, and " + e.prior.Evidence, Again: e.had || e.sameCaller()}
+	}
+}
+
+const movedOn = "its caller has moved on since the equal call before it, or says that it is no duplicate"
+
+func (e encounter) afterNoEffect() Decision {
+	prior := e.prior
+	own := e.sameCaller() && !e.response.Partial
+	change := own && prior.Kind == policy.KindChange && prior.Connection == e.call.Connection
+	switch {
+	case e.sameCaller() && e.wantsNext():
+		return execute(movedOn)
+	case own && prior.Undelivered:
+		return replay(neverArrived)
+	case change && e.overlapped():
+		return replay(cameDuring)
+	case change && e.had:
+		return Decision{Action: Replay, Why: "its caller has just made the same change, and has written nothing since", Again: true}
+	default:
+		return unsure(prior.Evidence)
+	}
+}
+
+func (e encounter) sameCaller() bool {
+	return e.prior.Agent == e.call.Agent && e.prior.Session == e.call.Session
+}
+
+// overlapped reports whether the call came before the prior's reply. Times
+// count only on one agent's clock, and not against what its sidecar has seen.
+func (e encounter) overlapped() bool {
+	return e.joined || !e.had && e.prior.Agent == e.call.Agent && e.call.CreatedAt.Before(e.prior.SettledAt)
+}
+
+func (e encounter) hasOtherKey() bool {
+	return e.call.KeyForm != "" && e.call.KeyForm == e.prior.KeyForm && e.call.Key != e.prior.Key
+}
+
+// wantsNext reports whether the call asks for an execution that is yet to be
+// made. Two that ask for the one after the same are duplicates of each other.
+func (e encounter) wantsNext() bool {
+	return e.call.After != e.prior.After && e.prior.ID <= e.call.After
+}
+
+// unproven narrows a decision about a call that only claims the prior's account.
+// It may be held back while the prior's caller has no reply, and is given nothing.
+func unproven(d Decision, prior *Record) Decision {
+	switch {
+	case d.Action == Wait || d.Action == Doubt:
+		return d
+	case d.Action == Replay && prior.Undelivered && (prior.Kind == "" || prior.Kind == policy.KindEffect):
+		return Decision{Action: Withheld, Why: neverArrived + ", whose token named the same subject"}
+	default:
+		return Decision{}
+	}
+}
+
+// undoesOther reports whether the call has the same words as an earlier undo,
+// about a later execution.
+func (r *Record) undoesOther(earlier *Record) bool {
+	return r.Undoes != "" && r.Undoes != earlier.Undoes ||
+		slices.ContainsFunc(r.Releases, func(id string) bool { return !slices.Contains(earlier.Releases, id) })
+}
+
+// outlivesWindow reports whether the record holds calls back until it is resolved.
+func (r *Record) outlivesWindow() bool {
+	return r.Status == Unknown && r.Declared && (r.Kind == "" || r.Kind == policy.KindEffect) && r.Effect != policy.Inflight
 }
 
 // answers reports whether the record stands in the way of an equal call.
 func (r *Record) answers(call *Record) bool {
-	switch {
-	case r.Released || r.Status == Failed:
-		return false
-	case r.Status == Running:
-		return true
-	case call.Undoes != "" && call.Undoes != r.Undoes:
-		return false // the same words, about a later execution
-	case r.Effect == policy.Inflight:
-		overlapped := call.CreatedAt.Before(r.SettledAt) // one agent, so one clock
-		return r.Status == Succeeded && (overlapped || r.Undelivered && !r.expired(call.CreatedAt))
-	case r.Status == Unknown && r.Declared:
-		return true
-	default:
-		return !r.expired(call.CreatedAt)
-	}
+	return decide(encounter{prior: r, call: call}).Action != Execute
 }
 
 func (r *Record) expired(now time.Time) bool {

@@ -71,7 +71,7 @@ func TestExplainTwoCalls(t *testing.T) {
 func TestObserveSuggestEnforce(t *testing.T) {
 	t.Parallel()
 	site := harness.New(t)
-	api := site.Upstream(replyWith(200, `{}`))
+	api := site.Upstream(replyWith(200, `{"id":"t1"}`)) // which makes a poll look like an effect
 	traffic := func(sidecar *harness.Sidecar) {
 		for _, body := range []string{
 			`{"to":"kim","amount":7,"note":"rent"}`, `{"to":"kim","amount":7,"note":"rent"}`, `{"to":"kim","amount":7,"note":"the rent"}`,

@@ -41,7 +41,7 @@ func TestMemoryDoesNotGrowWithTheBody(t *testing.T) {
 	const size = 200 << 20
 	site := harness.New(t)
 	api := site.Upstream(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/exports" {
+		if r.URL.Path == "/exports/send" {
 			_, _ = io.Copy(w, noise(size))
 			return
 		}
@@ -54,20 +54,20 @@ func TestMemoryDoesNotGrowWithTheBody(t *testing.T) {
 		method, mark string
 		length       int64
 	}{{"POST", "executed", size}, {"POST", "replayed", -1}, {"PUT", "", size}} {
-		request, _ := http.NewRequest(upload.method, api.URL+"/uploads", noise(size))
+		request, _ := http.NewRequest(upload.method, api.URL+"/invoices", noise(size))
 		request.ContentLength = upload.length
 		if reply := sidecar.Send(request).Want(t, 200, upload.mark); reply.Body != want {
 			t.Errorf("%+v arrived as %s, want %s", upload, reply.Body, want)
 		}
 	}
-	response, err := sidecar.Client().Post(api.URL+"/exports", "application/json", strings.NewReader(aPayment))
+	response, err := sidecar.Client().Post(api.URL+"/exports/send", "application/json", strings.NewReader(aPayment))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if got := checksumOf(response.Body); got != want {
 		t.Errorf("the first caller got %s, want %s", got, want)
 	}
-	sidecar.Post(api.URL+"/exports", aPayment).Want(t, 409, "already_done")
+	sidecar.Post(api.URL+"/exports/send", aPayment).Want(t, 409, "already_done")
 	api.WantCount(3)
 
 	if peak, known := peakMemory(sidecar.Process); known {
@@ -90,7 +90,7 @@ func TestABodyPastTheLimitIsRefusedUnread(t *testing.T) {
 		rest, never := io.Pipe()
 		defer never.Close()
 		defer time.AfterFunc(harness.Patience, func() { never.CloseWithError(os.ErrDeadlineExceeded) }).Stop()
-		request, _ := http.NewRequest(http.MethodPost, api.URL+"/uploads", io.MultiReader(start, rest))
+		request, _ := http.NewRequest(http.MethodPost, api.URL+"/invoices", io.MultiReader(start, rest))
 		request.ContentLength = length
 		sidecar.Send(request).Want(t, 413, "too_large")
 	}

@@ -21,6 +21,9 @@ import (
 
 const aPayment = `{"amount":7,"to":"kim"}`
 
+// sdkKey is the header that an SDK makes anew for each call.
+func sdkKey() string { return "Idempotency-Key: stripe-node-retry-" + uuid.NewString() }
+
 func gzipText(text string) string {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
@@ -45,7 +48,7 @@ func spellPayment(random *rand.Rand, invoice int) (body string, headers []string
 		"X-Request-Id: " + uuid.NewString(),
 	}
 	if random.IntN(2) == 0 {
-		headers = append(headers, "Idempotency-Key: "+uuid.NewString())
+		headers = append(headers, sdkKey())
 	}
 	if random.IntN(4) == 0 {
 		body, headers = gzipText(body), append(headers, "Content-Encoding: gzip")
@@ -143,9 +146,9 @@ func TestSequencesOfCalls(t *testing.T) {
 	site := harness.New(t)
 	sidecar := site.Sidecar()
 	for name, steps := range map[string][]step{
-		"a fresh random key": {
-			{"/payments", aPayment, "Idempotency-Key: " + uuid.NewString(), "executed"},
-			{"/payments", aPayment, "Idempotency-Key: " + uuid.NewString(), "replayed"},
+		"an SDK's key for each attempt": {
+			{"/payments", aPayment, sdkKey(), "executed"},
+			{"/payments", aPayment, sdkKey(), "replayed"},
 		},
 		"keys that the application chose": {
 			{"/payments", aPayment, "Idempotency-Key: order-1", "executed"},

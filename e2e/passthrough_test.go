@@ -102,7 +102,7 @@ func TestTrailersPassBothWays(t *testing.T) {
 		w.(http.Flusher).Flush()
 		w.Header().Set(http.TrailerPrefix+"Checked", r.Trailer.Get("Checksum"))
 	}, func(sidecar *harness.Sidecar, api *harness.Upstream) {
-		for _, call := range [][2]string{{"/search", ""}, {"/uploads", "executed"}, {"/uploads", "replayed"}} {
+		for _, call := range [][2]string{{"/search", ""}, {"/invoices", "executed"}, {"/invoices", "replayed"}} {
 			request, _ := http.NewRequest(http.MethodPost, api.URL+call[0], io.MultiReader(strings.NewReader("body")))
 			request.Trailer = http.Header{"Checksum": {"abc"}}
 			reply := sidecar.Send(request).Want(t, 200, call[1])

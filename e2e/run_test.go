@@ -37,7 +37,7 @@ func TestGoAgent(t *testing.T) {
 		}
 	}()
 	request, _ := http.NewRequest(http.MethodPost, target, strings.NewReader(aPayment))
-	request.Header.Set("Idempotency-Key", uuid.NewString())
+	request.Header.Set("Idempotency-Key", "stripe-node-retry-"+uuid.NewString())
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)

@@ -28,7 +28,7 @@ func (p *Plan) MayGoUnread() bool {
 	case p.memory != nil || p.Access != nil || p.Call.Name == "" && p.policy.awaitsBody(p.Call):
 		return false
 	default:
-		return p.Effect == None
+		return p.Effect == None || p.FailsOpen()
 	}
 }
 

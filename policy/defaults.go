@@ -1,9 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	_ "embed" // for defaults.yaml
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,11 +20,12 @@ var defaultsFile []byte
 type defaults struct {
 	Rules       []defaultRule    `yaml:"rules"`
 	Words       words.Vocabulary `yaml:"words"`
+	Fields      fieldNames       `yaml:"fields"`
 	NotContent  []glob           `yaml:"not_content"`
 	Credentials places           `yaml:"credentials"`
 	Secrets     places           `yaml:"secrets"`
 	Signed      places           `yaml:"signed"`
-	AttemptKeys []*regexp.Regexp `yaml:"attempt_keys"`
+	AttemptKeys []attemptKey     `yaml:"attempt_keys"`
 
 	notContent nameSet
 }
@@ -77,9 +78,14 @@ type defaultRule struct {
 	Header    decode.Pairs[string, []glob] `yaml:"header"`
 	Trait     []adapters.Trait             `yaml:"trait"`
 	Malformed bool                         `yaml:"malformed"`
-	ReadsAs   words.Sense                  `yaml:"reads_as" enum:"read,fresh,unclear,command,write"`
+	ReadsAs   []words.Sense                `yaml:"reads_as"`
+	Anonymous bool                         `yaml:"anonymous"` // the request names nobody
+	Plain     bool                         `yaml:"plain"`     // it carries no file
+	Keyed     bool                         `yaml:"keyed"`     // it has a key that no SDK made
 
-	Effect Effect `yaml:"effect" enum:"none,inflight,once"`
+	Effect Effect `yaml:"effect" enum:"none,inflight,once,auto"`
+	Kind   Kind   `yaml:"kind" enum:"effect,change,handle,other,open"`
+	Writes bool   `yaml:"writes"`
 	Unread bool   `yaml:"unread"`
 	Why    string `yaml:"why"`
 
@@ -92,35 +98,56 @@ func (r *defaultRule) Validate() error {
 	return nil
 }
 
-// decide returns the first rule that holds for the call, and its citation.
-func (d *defaults) decide(call *adapters.Call) (*defaultRule, string) {
-	var reading *words.Reading
+// decide returns the first rule that holds for the call, and the word in the
+// call's name that it went by, if any.
+func (d *defaults) decide(p *Plan) (rule *defaultRule, word string) {
 	for i := range d.Rules {
-		rule := &d.Rules[i]
-		if !rule.holds(call) {
-			continue
-		}
-		if rule.ReadsAs == words.Unknown {
-			return rule, rule.cited
-		}
-		if reading == nil {
-			reading = new(d.read(call))
-		}
-		if reading.Sense == rule.ReadsAs {
-			return rule, rule.cited + " (" + reading.Word + ")"
+		switch rule = &d.Rules[i]; {
+		case !rule.holds(p.Call),
+			rule.ReadsAs != nil && !slices.Contains(rule.ReadsAs, p.reading().Sense),
+			rule.Anonymous && p.namesSomeone("name"),
+			rule.Plain && (p.Call.Opaque || strings.HasPrefix(p.Call.Format, "multipart/")),
+			rule.Keyed && !p.hasOwnKey():
+		case rule.ReadsAs != nil:
+			return rule, " (" + p.reading().Word + ")"
+		default:
+			return rule, ""
 		}
 	}
 	panic("policy: the last rule of defaults.yaml must hold for every call")
 }
 
-func (d *defaults) read(call *adapters.Call) words.Reading {
-	if call.Has(adapters.TraitProcedure) || call.Method == methodTool {
-		return d.Words.Name(call.Name)
+// reading returns what the call's name says.
+func (p *Plan) reading() words.Reading {
+	if p.read == nil {
+		p.read = new(p.policy.builtin.read(p.Call))
 	}
-	return d.Words.Path(normalPath(call.Path))
+	return *p.read
 }
 
-// holds checks every condition but how the name reads.
+func (d *defaults) read(call *adapters.Call) words.Reading {
+	if !call.Has(adapters.TraitProcedure) && call.Method != methodTool {
+		return d.Words.Path(normalPath(call.Path))
+	}
+	reading := d.Words.Name(call.Name)
+	if call.Has(adapters.TraitMutation) && (reading.Sense == words.Read && !reading.Verb || reading.Sense == words.Unclear) {
+		reading.Sense = words.Unknown // checkIn
+	}
+	arguments, _ := call.Body.(map[string]any)
+	if call.Method != methodTool || reading.Sense == words.Read {
+		return reading
+	}
+	for _, name := range d.Fields.Operation {
+		verb, _ := arguments[name].(string)
+		if asked := d.Words.Name(verb); asked.Sense == words.Command || asked.Sense == words.Read {
+			asked.Sense, asked.Object = words.Command, cmp.Or(asked.Object, reading.Object)
+			return asked
+		}
+	}
+	return reading
+}
+
+// holds checks the conditions on the call's head.
 func (r *defaultRule) holds(call *adapters.Call) bool {
 	switch {
 	case r.Protocol != nil && !slices.Contains(r.Protocol, call.Protocol),

@@ -2,12 +2,20 @@
 # `semel explain` names the rule that decided. A route overrides any of them.
 
 # The first rule whose conditions all hold decides. A list holds if any item
-# does. With `unread`, the body is not even looked at.
+# does. With `unread`, the body is not even looked at. A guarded call has a
+# `kind`, which its reply may still change. An unguarded one that `writes` tells
+# that the agent has moved on from its earlier calls to that server.
 rules:
   - name: safe-method
     protocol: rest
-    method: [GET, HEAD, OPTIONS, PUT]
+    method: [GET, HEAD, OPTIONS]
     effect: none
+    why: the method is safe to repeat
+  - name: put
+    protocol: rest
+    method: PUT
+    effect: none
+    writes: true
     why: the method is safe to repeat
   - name: upgrade
     header: {Upgrade: [websocket, "spdy*", tcp]}
@@ -89,94 +97,185 @@ rules:
     trait: notification
     effect: none
     why: a notification or a response expects no answer
-  - name: annotated
-    trait: [read-only, idempotent]
+  - name: read-only
+    trait: read-only
     effect: none
+    why: its server says that the tool only reads
+  - name: idempotent
+    trait: idempotent
+    effect: none
+    writes: true
     why: its server says that the tool is safe to repeat
   - name: message
     trait: message
     effect: once
+    kind: effect
     why: a message to an agent starts work
+  - name: browser
+    trait: browser
+    effect: none
+    writes: true
+    why: each click in a browser is meant
+  - name: grant
+    trait: grant
+    effect: none
+    why: it asks for a token, which is for one caller
   - name: change
     protocol: rest
     method: [PATCH, DELETE]
     effect: inflight
+    kind: other
     why: the same change may be wanted again after another
   - name: read
-    method: [POST, tools/call]
+    method: &calls [POST, tools/call]
     reads_as: read
     effect: none
     why: the name reads as a read or a poll
   - name: fresh
-    method: [POST, tools/call]
+    method: *calls
     reads_as: fresh
     effect: none
-    why: the name reads as a login, a claim or an opening, whose answer is for one caller
+    why: the name reads as a login or a claim, whose answer is for one caller
+  - name: graphql-unread
+    trait: graphql-unread
+    effect: auto
+    kind: open
+    why: the GraphQL operation cannot be read
+  - name: handle
+    method: *calls
+    reads_as: handle
+    plain: true
+    effect: auto
+    kind: handle
+    why: the name says that it opens something for one holder
+  - name: blank
+    method: *calls
+    reads_as: blank
+    anonymous: true
+    effect: auto
+    kind: handle
+    why: it opens something, and names nobody whom that is for
+  - name: effect
+    method: *calls
+    reads_as: effect
+    effect: once
+    kind: effect
+    why: the name says that it pays, sends, orders, books or publishes
+  - name: inference
+    trait: inference
+    effect: none
+    why: inference is not a side effect, and equal prompts are often wanted
   - name: command
-    method: [POST, tools/call]
-    reads_as: command
+    method: *calls
+    reads_as: [command, unclear]
     effect: inflight
+    kind: other
     why: the name reads as a switch, an edit or a command, which may be wanted again
-  - name: unclear
-    method: [POST, tools/call]
-    reads_as: unclear
-    effect: inflight
-    why: the name could be a read or a write
-  - name: post
-    protocol: rest
-    method: POST
+  - name: keyed
+    method: *calls
+    keyed: true
     effect: once
-    why: a POST is taken to have a side effect
-  - name: write-tool
-    method: tools/call
-    reads_as: write
-    effect: once
-    why: the name reads as a write
-  - name: tool
-    method: tools/call
-    effect: inflight
-    why: the name does not say what the tool does
+    kind: effect
+    why: the application gave it an idempotency key
+  - name: add
+    method: *calls
+    reads_as: [change, blank, handle]
+    effect: auto
+    kind: change
+    why: the name says that it adds or changes something
+  - name: open
+    method: *calls
+    effect: auto
+    kind: open
+    why: the name does not say what it does
   - name: other
     effect: none
     why: it is not a kind of call that has side effects
 
-# A name is split into words, and its first verb decides: create_list writes
-# and get_refund reads. Nouns decide only where there is no verb and they agree,
-# so refund_status is unclear. Of two clauses, as in get_or_create, the one that
-# does more decides. A path is read by its last segment that is not an
-# identifier; if that has no known word, by a verb just before it.
+# A name is split into words, and its first verb decides: create_list changes
+# and get_refund reads. With no verb, a word that is `either` decides where it
+# comes first, and otherwise the last noun. Of two clauses, as in get_or_create,
+# the one that does more decides. A path is read by its last segment that is not
+# an identifier; if that has no known word, by a verb just before it.
 words:
   read:
     verbs: [get, fetch, read, retrieve, search, find, lookup, describe, inspect, browse, poll, wait, watch,
       ping, calculate, compute, validate, verify, evaluate, analyze, analyse, explain, compare, suggest,
       autocomplete, translate, summarize, classify, tokenize, embed, rerank, geocode, scrape, download,
-      introspect, exists, is, has, whoami, think, mget, msearch, recall]
-    nouns: [list, query, queries, status, state, history, info, details, count, stats, statistics, check,
-      health, healthz, heartbeat, progress, result, results, view, show, preview, estimate, filter, scan,
-      scroll, select, aggregate, balance, availability, summary, version, diff, embeddings, similar,
-      recommend, latest, current, screenshot, snapshot, graphql, sql]
+      introspect, exists, is, has, whoami, think, mget, msearch, recall, predict, converse, transcribe]
+    either: [list, query, count, check, view, show, preview, estimate, filter, scan, scroll, select, aggregate,
+      diff, similar, recommend, latest, current, screenshot, snapshot]
+    nouns: [queries, status, state, history, info, details, stats, statistics, health, healthz, heartbeat,
+      progress, result, results, balance, availability, summary, version, sql, embeddings, completions,
+      generations, transcriptions, translations, moderations, speech, inference]
   fresh:
     verbs: [login, logon, signin, logout, signout, authenticate, dequeue, pop, receive, consume, acquire,
-      pull, take, connect, initialize, generate]
-    nouns: [auth, oauth, oauth2, claim, lease, lock, next, nonce, challenge, random, uuid]
+      pull, take, connect, initialize, generate, begin]
+    either: [claim, lease, lock, next, random]
+    nouns: [auth, oauth, oauth2, nonce, challenge, uuid, devicecode]
   command:
-    verbs: [start, stop, restart, pause, resume, toggle, enable, disable, activate, deactivate, turn, open,
-      close, reopen, unlock, mute, unmute, execute, exec, eval, invoke, click, press, hover, navigate,
-      reload, refresh, reset, clear, flush, sync, retry, rerun, kill, reboot, shutdown, set, unset, put,
-      update, upsert, edit, modify, replace, write, save, rename, move, delete, remove, assign, unassign,
-      apply, ack, nack]
-    nouns: [run, command, cmd, shell, bash, call, test, build, switch, "on", "off", play, type, patch, change,
-      scale, release]
-  write:
-    verbs: [create, add, insert, append, send, submit, publish, pay, buy, sell, withdraw, donate, cancel,
-      reserve, register, enroll, notify, enqueue, dispatch, provision, increment, decrement, mint, redeem,
-      capture, place, make, upload, sendmail]
-    nouns: [book, refund, charge, transfer, purchase, checkout, order, payout, deposit, post, reply, comment,
-      invite, schedule, forward, tweet, new]
-  # Opening one of these gives each caller its own.
-  opened: [token, tokens, session, sessions, thread, threads, conversation, conversations]
-  openers: [create, new, open, start, refresh, make, auth, oauth, oauth2, generate]
+    verbs: [start, stop, restart, pause, resume, suspend, toggle, enable, disable, activate, deactivate, turn,
+      open, close, reopen, unlock, mute, execute, exec, eval, invoke, click, press, hover, navigate,
+      reload, refresh, reset, clear, flush, sync, retry, rerun, kill, reboot, shutdown, set, put,
+      update, upsert, edit, modify, replace, write, save, rename, move, delete, remove, assign,
+      apply, ack, nack, trash, restore, hide, follow, join, leave, mark]
+    either: [run, command, cmd, call, test, build, switch, "on", "off", play, type, patch, change, scale,
+      release, like, star, pin, block, archive, transition]
+    nouns: [transitions, branch, settings]
+  change:
+    verbs: [create, add, insert, append, make, register, enroll, subscribe, provision, increment, decrement,
+      attach, copy, clone, duplicate, import, merge, cancel, void, revoke]
+    either: [new, fork, share, schedule, upload]
+  effect:
+    verbs: [send, sendmail, submit, publish, notify, broadcast, dispatch, enqueue, pay, buy, sell, withdraw,
+      donate, mint, redeem, capture, place, reserve]
+    either: [book, refund, charge, transfer, purchase, checkout, order, payout, deposit, post, reply, comment,
+      invite, forward, tweet, email, mail, message, draft, push]
+    nouns: [payment, invoice, donation, withdrawal, booking, reservation, appointment, shipment, sms, dm,
+      notification, invitation, issue, ticket, review, pr]
+  # With one of these verbs, an effect's noun makes an effect: create_payment.
+  completing: [create, add, make, new, generate, write, merge, schedule, execute, confirm, complete, finalize,
+    process, authorize, authorise, initiate]
+  # These effects show what there is, so they are wanted again once that has changed.
+  publishing: [publish, push]
+  # These take back the effect whose id they name. So does "un" before a verb of effect or change.
+  undoing: [cancel, delete, remove, void, revoke, destroy, undo]
+  # What is sent here is over in a moment: sendChatAction, send_keys.
+  fleeting: [action, typing, key, keystroke, input, signal, command, heartbeat, presence]
+  # These tools act on a working copy or a screen, whose state is not in the call.
+  local: [git, shell, bash, terminal, browser]
+  # A name whose object is one of these opens it, if it has no verb but those in `by`.
+  opened:
+    by: [create, new, open, start, refresh, make, generate, initiate, init]
+    fresh: [token, session]
+    handle: [cart, basket, sandbox, kernel, container, upload, cursor]
+    blank: [thread, conversation, customer, account, user, guest, code]
+  prepositions: [to, for, from, in, into, of, by, with, at, as]
   conjunctions: [and, or, then]
+
+# What the fields of a request and of its reply are evidence of.
+fields:
+  # With a field whose name ends in one of these, a request says whom or what it is for.
+  parties: [to, recipient, receiver, payee, beneficiary, destination, customer, user, username, account, member,
+    participant, owner, contact, email, phone, channel, chat, order, invoice, booking, reservation, charge,
+    payment, source, card, ref, reference, issue, ticket]
+  # These may follow it: customer_id, phone_number.
+  suffixes: [id, iid, uuid, sid, name, number, address, code, token, method]
+  # These hold a message's words.
+  prose: [text, body, message, msg, content, comment, reply, answer]
+  # With one of these, a call says more than its words.
+  figures: [amount, price, total, quantity, subject, title, attachment, file]
+  # These name what a tool with several operations is to do.
+  operation: [action, method, operation]
+  # A name that ends in one of these holds an id.
+  ids: [id, uuid, sid, gid, guid]
+  # So do these, in the reply to a known effect and in a call that undoes.
+  references: [ts, number, reference, confirmation]
+  # An id of one of these is the id of the exchange, and not of a thing that it made.
+  exchanges: [request, req, trace, span, correlation, log, debug, query, search, scroll]
+  # Besides a secret, a field or a link of one of these names is for one holder.
+  holders: [conversationid, sessionid, threadid, clientid, devicecode, uploadid, uploadurl, jwt, sessiondata,
+    approve, approvalurl, payeraction, checkouturl, paymenturl, paymentlink]
 
 # In the lists of names below, letter case does not count and * is any text.
 
@@ -323,10 +422,19 @@ signed:
   headers: ["*signature*", "*-sign", "*hmac*"]
   query: [sig, "*signature"]
 
-# Idempotency keys that a library makes anew for each call. Any other key was
-# chosen by the application, and tells its calls apart.
+# Idempotency keys that a library makes anew for each call, and that are left
+# out of its fingerprint. Any other key tells an application's calls apart.
+# `client` is the User-Agent. With `shared`, applications make such keys too.
 attempt_keys:
-  # a random (version 4) UUID, bare or as Stripe's and Stainless's SDKs send it
-  - '(?i)^((stripe|stainless)-[a-z]+-retry-)?[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$'
+  - key: '(?i)^(stripe|stainless)-[a-z]+-retry-[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$'
   # stripe-go: the time in nanoseconds, and six random characters
-  - '^[0-9]{19}_[0-9A-Za-z_-]{6}$'
+  - key: '^[0-9]{19}_[0-9A-Za-z_-]{6}$'
+  # stripe-python since 15.3.1: 16 random bytes in the form of a UUID, of no version
+  - key: '(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'
+    client: '^Stripe/v\d PythonBindings/(15\.3\.[1-9]|15\.([4-9]|\d\d)|1[6-9]|[2-9]\d)'
+    shared: true
+  # Stripe's other SDKs, and PayPal's older ones, send a bare version 4 UUID
+  - key: &uuid4 '(?i)^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$'
+    client: '(?i)^(Stripe/v\d (Python|Ruby|Java|Php|\.Net)Bindings|PayPalSDK)/'
+  - key: *uuid4
+    shared: true

@@ -116,6 +116,8 @@ func (p *Plan) leftOut() []Part {
 		}
 		if p.route.CallerKey == keyIgnore {
 			why = "caller_key is ignore"
+		} else if p.Kind != "" && p.KeyForm() != "" {
+			why = "another key makes a new call, but only once the first has had its reply"
 		}
 		parts = append(parts, Part{name, why})
 	}
@@ -230,7 +232,7 @@ func (d Difference) Respelling() string {
 }
 
 // ReadsAsWrite reports whether the call's name has a word that says it writes.
-func (p *Plan) ReadsAsWrite() bool { return p.policy.builtin.read(p.Call).Sense == words.Write }
+func (p *Plan) ReadsAsWrite() bool { return writeSense(p.reading().Sense) != words.Unknown }
 
 // Words splits a name, such as a field's, as the built-in rules do.
 func Words(name string) []string { return words.Split(name) }

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -21,14 +23,26 @@ type Identity struct {
 	// not known, where that is another. A sidecar that could not learn them, or
 	// learnt others, finds the call by it.
 	Literal string
+	// Aliases are further fingerprints that the call is found by: under the grant
+	// that its token came from, and apart from its agent.
+	Aliases []string
+	// Claimed is the fingerprint under whom the call's token says that it stands
+	// for. Nobody has checked that, so it must never earn a caller a result.
+	Claimed string
 	// Content tells apart calls with one fingerprint, where the effect is
 	// exclusive or the caller's key is trusted. Elsewhere it is "".
 	Content string
 	// Account stands for the credentials or the principal, and never for a
 	// share group. It says whose keys the upstream compares a key with.
 	Account string
-	// Undoes are the handles of the executions that this call would undo.
+	// Place says where the call's host is, if that depends on who asks.
+	Place string
+	// Connection stands for the protocol's own session, if the call has one.
+	Connection string
+	// Undoes are the handles of the execution that this call would make up for.
 	Undoes []string
+	// Releases are those of executions that it only seems to undo.
+	Releases []string
 }
 
 // Identify returns the call's identity. The error is an [*adapters.Refusal].
@@ -69,10 +83,44 @@ func (p *Plan) IdentifyBy(secret []byte, content any) (Identity, error) {
 }
 
 func (p *Plan) identity(secret []byte, account, basis map[string]any) Identity {
-	return Identity{
+	identity := Identity{
 		Fingerprint: sign(secret, "fingerprint", basis),
 		Account:     sign(secret, "account", account),
 		Undoes:      p.undoes(secret),
+		Releases:    p.releases(secret),
+	}
+	if place := p.boundPlace(); place != "" {
+		identity.Place = sign(secret, "place", place)[:shortDigest]
+	}
+	if connection := p.Call.Connection(); connection != "" {
+		identity.Connection = sign(secret, "connection", connection)[:shortDigest]
+	}
+	p.addAliases(&identity, secret, basis)
+	return identity
+}
+
+// shortDigest is enough to tell apart the few values that one fingerprint meets.
+const shortDigest = 16
+
+func (p *Plan) addAliases(identity *Identity, secret []byte, basis map[string]any) {
+	scope, _ := basis["scope"].(map[string]any)
+	under := func(other map[string]any) string {
+		alias := maps.Clone(basis)
+		alias["scope"] = other
+		return sign(secret, "fingerprint", alias)
+	}
+	if granted := withBearer(scope, "grant", p.Local.Grant); granted != nil {
+		identity.Aliases = append(identity.Aliases, under(granted))
+	}
+	if p.Effect != Inflight {
+		if claimed := withBearer(scope, "claim", p.claim()); claimed != nil {
+			identity.Claimed = under(claimed)
+		}
+	} else if p.Kind != "" && (p.Call.Method == http.MethodPost || p.Call.Method == methodTool) {
+		// It answers no other agent, but the user is shown that both were sent.
+		anyone := maps.Clone(scope)
+		delete(anyone, "agent")
+		identity.Aliases = append(identity.Aliases, under(anyone))
 	}
 }
 

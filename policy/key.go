@@ -7,8 +7,10 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -95,15 +97,59 @@ func bareKey(key string) string {
 	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(key[1 : len(key)-1])
 }
 
-// chosen returns a key if it tells calls apart, and "" if it only names an attempt.
+// attemptKey is a form of key that a library makes anew for each call.
+type attemptKey struct {
+	Key    *regexp.Regexp `yaml:"key" required:"true"`
+	Client *regexp.Regexp `yaml:"client"`
+	Shared bool           `yaml:"shared"`
+}
+
+// attemptKeyOf returns nil for a key that no library is known to make.
+func (p *Plan) attemptKeyOf(key string) *attemptKey {
+	client, forms := p.Call.Request.Header.Get("User-Agent"), p.policy.builtin.AttemptKeys
+	for i, form := range forms {
+		if (form.Client == nil || form.Client.MatchString(client)) && form.Key.MatchString(key) {
+			return &forms[i]
+		}
+	}
+	return nil
+}
+
+// chosen returns a key if it is part of the fingerprint, and "" if it may only
+// name an attempt.
 func (p *Plan) chosen(key string) string {
 	key = bareKey(key)
-	if key == "" || p.route.CallerKey == keyIgnore ||
-		slices.ContainsFunc(p.policy.builtin.AttemptKeys, func(attempt *regexp.Regexp) bool { return attempt.MatchString(key) }) {
+	if key == "" || p.route.CallerKey == keyIgnore || p.attemptKeyOf(key) != nil {
 		return ""
 	}
 	return key
 }
+
+// RandomKey is the [Plan.KeyForm] of a version 4 UUID, which an application may
+// make for each call or for each attempt.
+const RandomKey = "uuid4"
+
+// KeyForm names the form of a key that is left out of the fingerprint although
+// the application may have made it. For any other key it returns "".
+//
+// Random bytes look like a UUID of a given version once in 64 times, so it takes
+// two keys of one form to show that the application makes them.
+func (p *Plan) KeyForm() string {
+	key := bareKey(p.CallerKey())
+	if key == "" || p.route.CallerKey == keyIgnore {
+		return ""
+	}
+	id, err := uuid.Parse(key)
+	if form := p.attemptKeyOf(key); err != nil || form == nil || !form.Shared || id.Variant() != uuid.RFC4122 {
+		return ""
+	}
+	if version := int(id.Version()); slices.Contains([]int{1, 3, 4, 5, 7}, version) {
+		return "uuid" + strconv.Itoa(version)
+	}
+	return ""
+}
+
+func (p *Plan) hasOwnKey() bool { return p.chosen(p.CallerKey()) != "" || p.KeyForm() != "" }
 
 // KeyEdit returns the edit that puts key in its place. It reports false if the
 // call has no such place, or if the edit would touch a signed part.

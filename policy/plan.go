@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy/internal/words"
 )
 
 // Effect says how a call's duplicates are treated.
@@ -24,6 +25,9 @@ const (
 	Once Effect = "once"
 	// Exclusive has one holder, and is refused to every other agent.
 	Exclusive Effect = "exclusive"
+	// Auto, in a route, leaves the effect to the built-in rules. In a plan, those
+	// have left it to the call's [Kind].
+	Auto Effect = "auto"
 )
 
 // Plan is what the policy says about one call. Its methods change nothing, but
@@ -39,6 +43,12 @@ type Plan struct {
 	Why       string // the rule that decided
 	Effect    Effect
 	Operation string // holds no query and no credential
+	// Assessment is the call's kind before its reply.
+	Assessment
+	// Writes says that the call may change its server, guarded or not.
+	Writes bool
+	// Local is for the sidecar to fill in, before it asks for the call's identity.
+	Local Local
 
 	// NeedsBody says that the request is unread, and that the call is guarded or
 	// its body could change this plan. Read it, and plan again.
@@ -61,11 +71,12 @@ type Plan struct {
 	policy *Policy
 	route  *route // laid over its profile; never nil
 	bound  binding
-	memory *onMemory // nil for a call to any other host
+	memory *onMemory      // nil for a call to any other host
+	read   *words.Reading // of the name, once it has been needed
 }
 
 // undeclared is the route of a call that has none.
-var undeclared = &route{Effect: auto}
+var undeclared = &route{Effect: Auto}
 
 // Plan decides how a call is treated. The caller is what the flags say.
 func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
@@ -73,23 +84,66 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 	plan.findRoute()
 	plan.Caller = plan.resolve(caller)
 
-	rule, cited := p.builtin.decide(call)
-	plan.Effect = cmp.Or(plan.route.Effect, Once)
-	if plan.Effect == auto {
-		plan.Effect = rule.Effect
-		if plan.Why != "" {
-			cited = plan.Why + ", and " + cited
-		}
-		plan.Why = cited
-	}
-	plan.findMemory()
-	if plan.Effect == None && len(plan.route.undoes) > 0 {
-		plan.Effect = Inflight // the least that lets the ledger see it
-	}
-	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || plan.memory != nil || p.bodyMayMatter(call, rule))
+	rule := plan.findEffect()
+	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || plan.memory != nil || plan.bodyMayMatter(rule))
 	plan.applySettings()
 	plan.findResource()
+	if plan.Access != nil || plan.TrustsKey {
+		plan.Assessment = Assessment{}
+		if plan.Effect == Auto {
+			plan.Effect = Once
+		}
+	}
+	if plan.FailsOpen() && p.config.OnStoreError == "" {
+		plan.PassOnStoreError = true
+	}
 	return plan
+}
+
+// findEffect sets the effect and the kind, and returns the built-in rule that
+// holds for the call, whether or not that decided.
+func (p *Plan) findEffect() *defaultRule {
+	rule, word := p.policy.builtin.decide(p)
+	p.Effect = cmp.Or(p.route.Effect, Once)
+	switch {
+	case p.Effect == Auto || p.route.ofProfile && p.Call.Has(adapters.TraitBrowser):
+		p.Effect, p.Assessment = rule.Effect, Assessment{Kind: rule.Kind, Evidence: rule.Why + word}
+		p.Why = strings.TrimPrefix(p.Why+", and "+rule.cited+word, ", and ")
+	case p.route.ofProfile:
+		p.Assessment = Assessment{Kind: kindOf(p.Effect), Evidence: "its provider's profile says so"}
+	case p.Effect == Once && p.Call.Has(adapters.TraitStateful):
+		p.Effect, p.Why = Inflight, p.Why+", but it continues a conversation that the server keeps"
+	}
+	p.Writes = p.Effect != None || rule.Writes || rule.Effect != None
+
+	inferred := p.Effect
+	if inferred == Auto {
+		p.Effect = Once
+	}
+	if p.findMemory(); p.memory == nil {
+		p.Effect = inferred
+	} else if p.Kind != "" {
+		p.Assessment, p.Writes = Assessment{Kind: kindOf(p.Effect), Evidence: "it writes to a memory host"}, p.Effect != None
+	}
+
+	// Inflight is the least that lets the ledger see an undo.
+	switch {
+	case p.Effect != None:
+	case len(p.route.undoes) > 0:
+		p.Effect, p.Assessment = Inflight, Assessment{}
+	case p.route.Effect == Auto && p.Call.Has(adapters.TraitIdempotent) && p.reading().Undoes:
+		p.Effect, p.Assessment = Inflight, Assessment{Kind: KindOther, Evidence: "its name says that it undoes something"}
+	default:
+		p.Assessment = Assessment{}
+	}
+	return rule
+}
+
+func kindOf(effect Effect) Kind {
+	if effect == Once {
+		return KindEffect
+	}
+	return KindOther
 }
 
 func (p *Plan) findRoute() {
@@ -149,8 +203,9 @@ func (p *Plan) applySettings() {
 }
 
 // bodyMayMatter reports whether an unguarded call could turn out to be a
-// guarded JSON-RPC, GraphQL, MCP or A2A call.
-func (p *Policy) bodyMayMatter(call *adapters.Call, rule *defaultRule) bool {
+// guarded JSON-RPC, GraphQL, MCP or A2A call, or to ask for a token.
+func (p *Plan) bodyMayMatter(rule *defaultRule) bool {
+	call, routes := p.Call, p.policy.config.Routes
 	if call.Request.Method != http.MethodPost {
 		return false
 	}
@@ -158,20 +213,21 @@ func (p *Policy) bodyMayMatter(call *adapters.Call, rule *defaultRule) bool {
 		return true
 	}
 	if call.Protocol == "llm" { // whose name, the model, is in the body
-		return slices.ContainsFunc(p.config.Routes, func(r *route) bool {
+		return slices.ContainsFunc(routes, func(r *route) bool {
 			return slices.Contains(r.Match.Protocol, call.Protocol) && r.Match.awaitsBody(call)
 		})
 	}
 	mediaType, _ := adapters.MediaType(call.Request.Header)
 	mayBeJSON := mediaType == "" || mediaType == "text/plain" || mediaType == "application/graphql" ||
 		strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json") || strings.HasSuffix(mediaType, "/json-rpc")
-	if call.Protocol != protocolREST || !mayBeJSON {
+	mayBeGrant := mediaType == "application/x-www-form-urlencoded" && p.reading().Sense == words.Fresh
+	if call.Protocol != protocolREST || !mayBeJSON && !mayBeGrant {
 		return false
 	}
 	if !rule.Unread {
 		return true
 	}
-	for _, r := range p.config.Routes {
+	for _, r := range routes {
 		if r.Match.awaitsBody(call) {
 			return true
 		}

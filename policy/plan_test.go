@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,37 +25,55 @@ func TestUndeclaredCalls(t *testing.T) {
 	}
 	rpc := func(method string) sent { return send("POST /rpc", `{"jsonrpc":"2.0","id":1,"method":"`+method+`"}`) }
 	p := loadPolicy(t, "")
-	for effect, groups := range map[policy.Effect][][]sent{
-		policy.None: {
+	const browser = "Sec-Fetch-Site: same-origin"
+	for kind, groups := range map[policy.Kind][][]sent{
+		"": {
 			{send("GET /pay", ``), send("HEAD /pay", ``), send("OPTIONS /pay", ``), send("PUT /pay", `{}`), send("PROPFIND /pay", ``)},
-			posts(`/search /v1/users/search /search/users /jobs/7/status /jobs/status/7 /index/_search /v1/docs:batchGet /api/users.list
-				/pkg.Orders/ListOrders /login /oauth/token /v1/threads /sessions /queue/pop /jobs/claim /v1/traces /otel/v1/logs /refunds/list`),
-			tools("get_refund list_payments searchOrders read_file job_status create_session create_thread claim_job getHTTPStatus get-book"),
+			posts(`/search /v1/users/search /search/users /search/issues /jobs/7/status /jobs/status/7 /index/_search /v1/docs:batchGet /api/users.list
+				/pkg.Orders/ListOrders /login /oauth/token /sessions /queue/pop /jobs/claim /v1/traces /otel/v1/logs /refunds/list
+				/v1/images/generations /model/claude/converse /v1/models/claude:rawPredict`),
+			tools("get_refund list_payments searchOrders read_file job_status payment_status create_session claim_job getHTTPStatus get-book"),
 			{rpc("eth_getBalance"), send("POST /graphql", `{"query":"{ createdOrders }"}`)},
 			{rpcOverMCP("initialize", `{}`), rpcOverMCP("tools/list", `{}`), rpcOverMCP("tools/call", `{}`), send("DELETE /mcp", ``, "Mcp-Session-Id: 1")},
 			{send("POST /a2a", `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"1"}}`, "A2A-Version: 1.0")},
 			{send("POST /v1/chat/completions", `{"model":"m","messages":[]}`), pay(``, "Content-Type: application/grpc")},
+			{send("POST /api/chat", `{"model":"m","messages":[]}`), send("POST /v1beta/interactions", `{"model":"m","input":"hi"}`)},
 			{pay(``, "Content-Type: application/x-git-receive-pack-request"), pay(`{}`, "Authorization: AWS4-HMAC-SHA256 Credential=A/1")},
+			{pay(`{}`, browser), pay(`{}`, "Origin: http://shop.test", "User-Agent: Mozilla/5.0"), send("POST /as/exchange", "grant_type=password", formType)},
 		},
-		policy.Inflight: {
-			{send("PATCH /pay", `{}`), send("DELETE /search", ``), rpc("toggleLight")},
-			posts("/vm/7/stop /vm/7:start /lights/on /toggle/lights /tests/run /status/nightly /settings/update"),
-			tools("edit_file run_tests browser_click set_status status_update delete_session refund_status post_status frobnicate 송금"),
+		policy.KindOther: {
+			{send("PATCH /pay", `{}`), send("DELETE /search", ``), rpc("toggleLight"), callTool("issue_write", `{"method":"update"}`)},
+			posts(`/vm/7/stop /vm/7:start /lights/on /toggle/lights /tests/run /status/nightly /settings/update /messages/m1/trash
+				/messages/m1/untrash /issue/K-7/transitions /posts/7/like /bot1:a/sendChatAction /exec`),
+			tools("edit_file run_tests browser_click set_status status_update delete_session refund_status post_status git_add git_checkout send_keys"),
 		},
-		policy.Once: {
-			posts(`/ /pay /payments /send /lists/7/items /list/7/items /history/7/refund /search/7/comments /threads/7/messages /claims
-				/lists /budget /target /listings /orders/7/cancel /tokens/transfer /search/create /pkg.SearchService/CreateIndex /결제`),
-			tools("create_list list_create list_add_item send_status get_or_create_user search_and_book slack_post_message " +
-				"transfer_tokens create_claim bookReservation refund_order add_to_history"),
-			{rpc("transfer"), rpc("getBalance+transfer"), send("POST /graphql", `{"query":"mutation { createList }"}`), send("POST /query", `{"query":"mutation { pay }"}`)},
-			{tellAgent("m1", "get the status", ""), pay(`{}`, "Upgrade: h2c")},
+		policy.KindHandle: {
+			posts("/carts /users/7/carts /api/kernels /sandboxes /containers/create /uploads /v1/threads /conversations /customers /promotion_codes"),
+			tools("create_thread create_sandbox new_conversation"),
+		},
+		policy.KindChange: {
+			posts("/cart/add /orders/7/cancel /orders/7/add /search/create /pkg.SearchService/CreateIndex /channels/7/threads"),
+			tools("create_list list_create list_add_item create_claim add_to_history create_entities stripe_api_write add_pull_request_label"),
+			{send("POST /graphql", `{"query":"mutation { createList }"}`), send("POST /customers", `{"email":"kim@example.com"}`)},
+		},
+		policy.KindOpen: {
+			posts("/ /lists/7/items /claims /budget /listings /결제 /pipeline /calendar/v3/freeBusy /transfers/tr_1 /api/chat /graphql"),
+			tools("frobnicate 송금 messages"),
+			{send("POST /items", `{}`, "Idempotency-Key: stripe-node-retry-"+uuidA)},
+		},
+		policy.KindEffect: {
+			posts(`/pay /pay/7 /payments /send /history/7/refund /search/7/comments /threads/7/messages /tokens/transfer /balanceTransfers
+				/payments/payment/P-1/execute /messages/create /posts/7/publish /2/dm_conversations /users/me/messages/send`),
+			tools("send_status search_and_book slack_post_message transfer_tokens bookReservation refund_order create_payment merge_pull_request " +
+				"pull_request_review_write issue_write generate_invoice draft_email push_files create_merge_request_thread"),
+			{rpc("transfer"), rpc("getBalance+transfer"), send("POST /query", `{"query":"mutation { pay }"}`)},
+			{tellAgent("m1", "get the status", ""), pay(`{}`, "Upgrade: h2c"), pay(`{}`, "Sec-Fetch-Mode: cors")},
+			{send("POST /items", `{}`, "Idempotency-Key: order-7"), send("POST /items", `{}`, "Idempotency-Key: "+uuidA)},
 		},
 	} {
-		for _, group := range groups {
-			for _, call := range group {
-				if plan := call.plan(p); plan.Effect != effect || plan.Declared || plan.Route != "" {
-					t.Errorf("%s %s: got %s by %s, want %s", call.line, call.body, plan.Effect, plan.Why, effect)
-				}
+		for _, call := range slices.Concat(groups...) {
+			if plan := call.plan(p); plan.Kind != kind || (kind == "") != (plan.Effect == policy.None) || plan.Declared {
+				t.Errorf("%s %s: got %q by %s, want %q", call.line, call.body, plan.Kind, plan.Why, kind)
 			}
 		}
 	}

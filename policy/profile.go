@@ -28,7 +28,7 @@ func (p *profile) Validate() error {
 		if key := r.UpstreamKey; key != nil && key.TTL != nil && key.Basis == "" {
 			return key.Errorf("ttl", "a ttl permits a resend, so a profile must give its source")
 		}
-		r.Name = p.Name + "/" + r.Name
+		r.Name, r.ofProfile = p.Name+"/"+r.Name, true
 	}
 	return nil
 }

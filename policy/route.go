@@ -59,10 +59,9 @@ type route struct {
 	Result string `yaml:"result" enum:"raw,envelope"`
 
 	undoes []undoLink // the rules of other routes that name this one
+	// ofProfile says that the effect is a profile's, and so is only evidence.
+	ofProfile bool
 }
-
-// auto is the effect of a route that leaves its effect to the built-in rules.
-const auto Effect = "auto"
 
 // Validate implements [decode.Validator].
 func (r *route) Validate() error {
@@ -161,6 +160,8 @@ func (r *route) over(base *route) *route {
 		// The profile knows best which of a host's calls are reads, but whoever
 		// names one endpoint means to guard it.
 		laid.Effect = r.Effect
+	} else {
+		laid.ofProfile = r.Effect == "" && len(r.SameBy) == 0 && r.Text == nil
 	}
 	return &laid
 }

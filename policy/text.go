@@ -2,11 +2,8 @@ package policy
 
 import (
 	"maps"
-	"regexp"
 	"strings"
-	"sync"
 
-	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/jsondoc"
 	"github.com/semel-proxy/semel/policy/internal/freetext"
 )
@@ -120,35 +117,4 @@ func (p *Plan) reworded(view map[string]any) map[string]any {
 	view[inBody] = jsondoc.Clone(view[inBody])
 	rule.Field.Replace(view, func(any) any { return meaning })
 	return view
-}
-
-// GoAhead returns the words with which an agent says, inside its text, that its
-// call is meant although it resembles the given one.
-func GoAhead(call string) string { return "[not a duplicate of " + call + "]" }
-
-var goAheadSyntax = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)\s?\[not a duplicate of ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\]`)
-})
-
-// CutGoAhead returns the latest call that the text's [GoAhead] words name, or
-// "", and the edit that takes them out. Only a route that holds calls reads them.
-func (p *Plan) CutGoAhead() (call string, edit adapters.Edit) {
-	rule := p.route.Text
-	if rule == nil || rule.OnSimilar != Hold || p.Observe {
-		return "", edit
-	}
-	value := rule.Field.Text(p.view())
-	for _, named := range goAheadSyntax().FindAllStringSubmatch(value, -1) {
-		call = max(call, strings.ToLower(named[1]))
-	}
-	if call == "" || p.signed() {
-		return call, edit
-	}
-	cut := goAheadSyntax().ReplaceAllString(value, "")
-	if strings.HasPrefix(value, "[") && !strings.HasPrefix(cut, "[") {
-		cut = strings.TrimPrefix(cut, " ")
-	}
-	view := map[string]any{inBody: jsondoc.Clone(p.Call.Body)}
-	rule.Field.Replace(view, func(any) any { return cut })
-	return call, adapters.Edit{Body: view[inBody]}
 }

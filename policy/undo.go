@@ -2,10 +2,7 @@ package policy
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -60,7 +57,7 @@ func linkUndoing(routes []*route, byName map[string]*route) error {
 // response, they are those that the request alone gives. They are not bound to
 // a task or a session: what another task cancels is cancelled all the same.
 func (p *Plan) Handles(secret []byte, response *adapters.Response) []string {
-	var targets []any
+	var declared, inferred []any
 	if len(p.route.UndoneBy) > 0 {
 		for _, view := range p.spellings() {
 			if response != nil {
@@ -68,18 +65,19 @@ func (p *Plan) Handles(secret []byte, response *adapters.Response) []string {
 			}
 			for i := range p.route.UndoneBy {
 				link := undoLink{p.route, &p.route.UndoneBy[i]}
-				targets = link.appendTarget(targets, view, false)
+				declared = link.appendTarget(declared, view, false)
 			}
 		}
 	}
-	if response != nil && p.Call.Protocol == protocolREST && p.Call.Method == http.MethodPost {
-		targets = append(targets, p.created(response)...)
+	if response != nil {
+		inferred = p.created(response)
 	}
-	return distinct(p.appendHandles(nil, secret, p.route, p.route.Principal, targets))
+	handles := p.appendHandles(nil, secret, p.route, p.route.Principal, declared)
+	return distinct(p.appendHandles(handles, secret, p.route, p.route.Principal, placed(p.boundPlace(), inferred)))
 }
 
-// undoes returns the handles of what this call would undo. Each is made in the
-// scope of the route whose execution it looks for.
+// undoes returns the handles of what this call would make up for. Each is made
+// in the scope of the route whose execution it looks for.
 func (p *Plan) undoes(secret []byte) []string {
 	var handles []string
 	for _, link := range p.route.undoes {
@@ -89,8 +87,8 @@ func (p *Plan) undoes(secret []byte) []string {
 		}
 		handles = p.appendHandles(handles, secret, link.original, p.principalFor(link.original), targets)
 	}
-	if p.Call.Protocol == protocolREST && p.Call.Method == http.MethodDelete {
-		targets := []any{resourceAt(p.Call.Host, p.Call.Path)}
+	if p.isDelete() {
+		targets := p.hereOrAnywhere([]any{resourceAt(p.Call.Host, p.Call.Path)})
 		handles = p.appendHandles(handles, secret, undeclared, callSelector{}, targets)
 		for _, r := range p.policy.config.Routes {
 			widens := r.Share != "" || r.Effect == Exclusive || !r.Principal.IsZero()
@@ -138,56 +136,17 @@ func (l undoLink) appendTarget(targets []any, view map[string]any, undoing bool)
 	return append(targets, map[string]any{"operation": l.original.operation(), "undone_by": l.rule.Route, "when": values})
 }
 
-// created returns the resources that a POST's response says it made.
-func (p *Plan) created(response *adapters.Response) []any {
-	var targets []any
-	if reply := response.Reply; reply != nil && reply.Header.Get("Location") != "" {
-		if location, err := p.Call.Request.URL.Parse(reply.Header.Get("Location")); err == nil {
-			// Behind a gateway the upstream's name for itself is not its callers'.
-			targets = append(targets, resourceAt(p.Call.Host, adapters.EscapedPath(location)))
-			host := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(location.Host), ":443"), ":80")
-			targets = append(targets, resourceAt(host, adapters.EscapedPath(location)))
-		}
-	}
-	var result map[string]json.RawMessage
-	if json.Unmarshal(response.Result.Data, &result) == nil {
-		if id := identifierIn(result["id"]); id != "" {
-			targets = append(targets, resourceAt(p.Call.Host, strings.TrimSuffix(p.Call.Path, "/")+"/"+url.PathEscape(id)))
-		}
-	}
-	return targets
-}
-
-// identifierIn returns a JSON string or number as text, and anything else as "".
-func identifierIn(value json.RawMessage) string {
-	var text string
-	if json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	var number json.Number
-	_ = json.Unmarshal(value, &number) // which leaves it empty
-	return string(number)
-}
-
-// resourceAt names a resource however its path was escaped.
-func resourceAt(host, path string) any {
-	segments := []any{host}
-	for segment := range strings.SplitSeq(strings.Trim(path, "/"), "/") {
-		if plain, err := url.PathUnescape(segment); err == nil {
-			segment = plain
-		}
-		segments = append(segments, segment)
-	}
-	return segments
-}
-
 func (p *Plan) appendHandles(handles []string, secret []byte, original *route, principal callSelector, targets []any) []string {
 	if len(targets) == 0 {
 		return handles
 	}
 	scope := owner(original, p.account(principal))
+	granted := withBearer(scope, "grant", p.Local.Grant)
 	for _, target := range targets {
 		handles = append(handles, sign(secret, "handle", []any{scope, target}))
+		if granted != nil {
+			handles = append(handles, sign(secret, "handle", []any{granted, target}))
+		}
 	}
 	return handles
 }

@@ -98,6 +98,9 @@ func decode(a api, request *adapters.Request) *adapters.Call {
 	if body != nil {
 		call.Body = body
 		call.Name, _ = body["model"].(string)
+		if body["conversation"] != nil {
+			call.Traits = []adapters.Trait{adapters.TraitStateful}
+		}
 	} else {
 		call.Opaque = request.State != adapters.Unread
 	}

@@ -23,6 +23,10 @@ func (c *codec) Replay(caller *adapters.Caller, response adapters.Response, deli
 	if result == nil {
 		return false
 	}
+	if delivery.Notice != "" {
+		blocks, _ := jsonrpc.Split(jsonrpc.Get(result, "content"))
+		result = jsonrpc.Set(result, jsonrpc.Marshal(append(blocks, textBlock(delivery.Notice))), "content")
+	}
 	result = withMarks(result, delivery.Mark, delivery.Call, "")
 	if c.wantsTask() {
 		result = withMarks(c.adapter.tasks.completed(result), delivery.Mark, delivery.Call, "")

@@ -30,13 +30,13 @@ func (Adapter) Protocol() string { return protocol }
 func (Adapter) Decode(request *adapters.Request) *adapters.Call {
 	call := wire.NewCall(protocol, request)
 	call.Codec = codec{wire.Codec{Call: call}}
-	if request.State == adapters.Unread {
-		return call
+	if request.State != adapters.Unread {
+		decodeBody(call)
+		if request.Method == http.MethodPost && !recogniseJSONRPC(call) {
+			recogniseGraphQL(call)
+		}
 	}
-	decodeBody(call)
-	if request.Method == http.MethodPost && !recogniseJSONRPC(call) {
-		recogniseGraphQL(call)
-	}
+	call.Traits = append(call.Traits, traitsOf(call)...)
 	return call
 }
 
@@ -68,6 +68,14 @@ func (a Adapter) Compose(_ context.Context, _ http.RoundTripper, draft adapters.
 }
 
 type codec struct{ wire.Codec }
+
+func (c codec) Read(response *http.Response, caller *adapters.Caller) (*adapters.Answer, error) {
+	answer, err := c.Codec.Read(response, caller)
+	if err == nil {
+		answer.Relayed = caller.Started() && response.ContentLength < 0 && len(response.Trailer) == 0
+	}
+	return answer, err
+}
 
 func (c codec) Edit(edit adapters.Edit) (*adapters.Call, error) {
 	if edit.Body == nil && edit.Query == nil && edit.Header == nil {

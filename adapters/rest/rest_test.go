@@ -123,15 +123,20 @@ func TestWhatDoesNotParseIsOpaque(t *testing.T) {
 
 func TestProceduresAreNamed(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"jsonrpc":"2.0","method":"eth_call","id":1}`:                                    "eth_call [procedure]",
-		`[{"jsonrpc":"2.0","method":"get","id":1},{"jsonrpc":"2.0","method":"pay"}]`:      "get+pay [procedure]",
-		`{"query":"{ orders { id } }"}`:                                                   "orders [procedure graphql-query]",
-		`{"query":"# query\nmutation Get { __typename x: refund(id: 1) { id } }"}`:        "refund [procedure]",
-		`{"query":"query A { a } mutation B { b }","operationName":"B"}`:                  "b [procedure]",
-		`[{"query":"{ a }"},{"query":"mutation { b }"}]`:                                  "b [procedure]",
-		`{"operationName":"GetOrder","extensions":{"persistedQuery":{"sha256Hash":"1"}}}`: "GetOrder [procedure]",
-		`{"query":"DELETE FROM orders"}`:                                                  " []",
-		`[]`:                                                                              " []",
+		`{"jsonrpc":"2.0","method":"eth_call","id":1}`:                                                                                        "eth_call [procedure]",
+		`[{"jsonrpc":"2.0","method":"get","id":1},{"jsonrpc":"2.0","method":"pay"}]`:                                                          "get+pay [procedure]",
+		`{"query":"{ orders { id } }"}`:                                                                                                       "orders [procedure graphql-query]",
+		`{"query":"# query\nmutation Get { __typename x: refund(id: 1) { id } }"}`:                                                            "refund [procedure mutation]",
+		`{"query":"query A { a } mutation B { b }","operationName":"B"}`:                                                                      "b [procedure mutation]",
+		`[{"query":"{ a }"},{"query":"mutation { b }"}]`:                                                                                      "b [procedure mutation]",
+		`{"operationName":"GetOrder","extensions":{"persistedQuery":{"sha256Hash":"1"}}}`:                                                     "GetOrder [procedure graphql-unread]",
+		`{"query":"fragment F on M { z } mutation P($a: I = {b: 1}) @x { ...F ... on M { y } pay(a: {b: 1}) @skip(if: false) { id } next }"}`: "pay [procedure mutation]",
+		`{"query":"query Named { __typename }"}`:                                                                                              "Named [procedure graphql-query]",
+		`{"query":"query A { a } mutation B { b }"}`:                                                                                          " []",
+		`{"query":"mutation of genes"}`:                                                                                                       " []",
+		`{"query":"{}"}`:                                                                                                                      " []",
+		`{"query":"DELETE FROM orders"}`:                                                                                                      " []",
+		`[]`:                                                                                                                                  " []",
 	} {
 		if call := post(jsonType, body); fmt.Sprint(call.Name, " ", call.Traits) != want {
 			t.Errorf("%s: got %s %v, want %s", body, call.Name, call.Traits, want)

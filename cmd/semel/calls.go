@@ -87,7 +87,7 @@ func callStatus(r *coordstore.Record) string {
 	switch {
 	case r.Observed:
 		return status + ",observed"
-	case r.Compensate == coordstore.CompensateDone:
+	case r.UndoneBy != "":
 		return status + ",undone"
 	case r.Released:
 		return status + ",released"

@@ -54,6 +54,13 @@ func printCall(w io.Writer, d insight.Call) error {
 	fields.Field("Operation", d.Operation)
 	fields.Field("Protocol", d.Protocol)
 	fields.Field("Effect", string(d.Effect))
+	if d.Kind != "" {
+		fields.Field("Kind", string(d.Kind)+": "+d.Evidence)
+	}
+	if d.Follows != "" {
+		fields.Field("Equal to", d.Follows)
+		fields.Field("Sent because", d.Why)
+	}
 	fields.Field("Route", d.Route)
 	fields.Field("Agent", d.Agent)
 	fields.Field("Task", d.Task)
@@ -65,6 +72,7 @@ func printCall(w io.Writer, d insight.Call) error {
 	fields.Field("Upstream key", d.Key)
 	fields.Field("Compensation", string(d.Compensate))
 	fields.Field("Undoes", d.Undoes)
+	fields.Field("Releases", strings.Join(d.Releases, " "))
 	fields.Field("Undone by", d.UndoneBy)
 	if like := d.Resembles; like != nil {
 		fields.Field("Resembles", fmt.Sprintf("%s (score %.2f)", like.Call, like.Score))
@@ -85,7 +93,8 @@ func printCall(w io.Writer, d insight.Call) error {
 			fields.Field("Conflict", describeConflict(event))
 			continue
 		}
-		fields.Field("Duplicate", strings.TrimSpace(fmt.Sprintf("%s %s: %d× %s %s", display.Time(event.At), event.Agent, event.Count, event.Mark, event.Code)))
+		duplicate := strings.TrimSpace(fmt.Sprintf("%s %s: %d× %s %s", display.Time(event.At), event.Agent, event.Count, event.Mark, event.Code))
+		fields.Field("Duplicate", strings.TrimSuffix(duplicate+", because "+event.Why, ", because "))
 	}
 	for _, ruling := range d.Audit {
 		fields.Field("Ruling", describeRuling(ruling))

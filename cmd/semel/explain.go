@@ -94,6 +94,7 @@ type explained struct {
 	Route     string        `json:"route"`
 	Why       string        `json:"why"`
 	Effect    policy.Effect `json:"effect"`
+	Kind      policy.Kind   `json:"kind,omitempty"`
 	Observed  bool          `json:"observed"`
 	Window    string        `json:"window,omitempty"`
 	KeyTTL    string        `json:"upstream_key_ttl,omitempty"`
@@ -109,10 +110,18 @@ var effectMeanings = map[policy.Effect]string{
 	policy.Exclusive: "one agent holds it, and any other is refused",
 }
 
+var kindMeanings = map[policy.Kind]string{
+	policy.KindEffect: "an equal call is replayed to any agent, unless the reply is for one holder and the request names nobody",
+	policy.KindChange: "an effect if its reply shows a new thing; if not, only a tool call that its agent repeats at once is replayed",
+	policy.KindHandle: "each caller gets its own, and only a reply that was lost is given again",
+	policy.KindOther:  "an equal call executes, and only a reply that was lost is given again",
+	policy.KindOpen:   "an effect if its reply has status 201 or a new id; if not, an equal call executes",
+}
+
 func explainPlan(out io.Writer, plan *policy.Plan, asJSON bool) error {
 	e := explained{
 		Protocol: plan.Call.Protocol, Operation: plan.Operation, Route: plan.Route, Why: plan.Why,
-		Effect: plan.Effect, Observed: plan.Observe,
+		Effect: plan.Effect, Kind: plan.Kind, Observed: plan.Observe,
 	}
 	if plan.Effect != policy.None {
 		explanation, err := plan.Explain()
@@ -147,7 +156,12 @@ func (e explained) print(out io.Writer) error {
 	head.Field("Operation", e.Operation)
 	head.Field("Route", cmp.Or(e.Route, "undeclared"))
 	head.Field("Why", e.Why)
-	head.Field("Effect", string(e.Effect)+": "+effectMeanings[e.Effect])
+	if e.Kind == "" {
+		head.Field("Effect", string(e.Effect)+": "+effectMeanings[e.Effect])
+	} else {
+		head.Field("Effect", string(e.Effect))
+		head.Field("Kind", string(e.Kind)+": "+kindMeanings[e.Kind])
+	}
 	if e.Observed {
 		head.Field("Mode", "observe: it is sent whatever the ledger says")
 	}

@@ -57,7 +57,11 @@ func (f *mcpFlags) run(ctx context.Context, args []string, stderr io.Writer) err
 	}
 	defer listener.Close()
 
-	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{})
+	var options sidecarOptions
+	if f.server == "" {
+		options.environment = stdioserver.Settings(os.Environ())
+	}
+	s, err := openSidecar(ctx, f.sidecarFlags, options)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,8 @@ type sidecarOptions struct {
 	onBypass  func(capture.Bypass)
 	// policy is a file that the command has opened, and watches, itself.
 	policy *policyfile.File
+	// environment stands for the settings of a stdio server that has no name of the user's.
+	environment string
 	// oneJob is for a command that needs the store now, and takes no share in the chores.
 	oneJob bool
 }
@@ -105,6 +107,8 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		s.log.Warn("no spans will be sent", "error", err)
 	}
 
+	local := whereabouts()
+	local.Environment = options.environment
 	s.adapters = newAdapters()
 	s.pipeline = pipeline.New(pipeline.Config{
 		Adapters:  s.adapters,
@@ -112,6 +116,7 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		Store:     s.store,
 		Transport: upstream.NewTransport(upstream.Options{Roots: s.roots, Proxy: s.chain.ProxyFunc()}),
 		Caller:    policy.Caller{Agent: flags.agentName(), Task: flags.task, Session: flags.session},
+		Local:     local,
 		Log:       s.log,
 		Report:    s.reportCall,
 	})

@@ -19,8 +19,8 @@ func newSuggestCommand() *cobra.Command {
 		Use:   "suggest",
 		Short: "Say what was stopped, and propose rules for what was not",
 		Long: `Read the ledger, count what was stopped or would have been, and propose rules for
-calls that differed in one field, for repeats that look like polling, and for
-URLs that were read and then replaced.
+equal calls that were both sent, for calls that differed in one field, for repeats
+that look like polling, and for URLs that were read and then replaced.
 
 The output is a policy file, with the counts and the evidence in comments. Each
 rule is only a proposal: check it against what the upstream does.`,

@@ -258,9 +258,9 @@ func largeMessages(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
 	large := strings.Repeat("x", 100<<10)
 	server := newScript(site, func(e *exchange) {
 		switch e.Params.Name {
-		case "create_json":
+		case "send_json":
 			e.result(text(large))
-		case "create_stream":
+		case "send_stream":
 			e.event("", response(string(e.ID), text(large)))
 		default:
 			e.done()
@@ -270,7 +270,7 @@ func largeMessages(t *testing.T, site *harness.Site, sidecar *harness.Sidecar) {
 		reply := sidecar.Post(server.URL, toolCall(fmt.Sprint(id), "upload_file", `{"content":"`+c.content+`"}`), session("a")...)
 		holds(t, reply.Body, fmt.Sprint(`"id":`, id), c.want)
 	}
-	for _, tool := range []string{"create_json", "create_stream"} {
+	for _, tool := range []string{"send_json", "send_stream"} {
 		holds(t, sidecar.Post(server.URL, toolCall("1", tool, "{}"), session("a")...).Body, response("1", text(large)))
 		holds(t, sidecar.Post(server.URL, toolCall("2", tool, "{}"), session("a")...).Body, "already_done")
 	}

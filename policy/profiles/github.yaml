@@ -14,8 +14,9 @@ routes:
         - "**/repos/*/*/releases/generate-notes"
         - "**/app/installations/*/access_tokens"
         - "**/actions/runners/*-token"
+        - "**/codespaces"
     effect: none
-  # These set a state, or make an object that is named by its content.
+  # These set a state, ask for a run, or make an object that is named by its content.
   - name: change
     match:
       method: POST
@@ -31,6 +32,13 @@ routes:
         - "**/repos/*/*/actions/*/*/rerun"
         - "**/repos/*/*/actions/*/*/rerun-failed-jobs"
         - "**/repos/*/*/actions/runs/*/cancel"
+        - "**/repos/*/*/actions/runners/*/labels"
+        - "**/repos/*/*/branches/**"
+        - "**/repos/*/*/check-*/*/rerequest"
+        - "**/repos/*/*/hooks/*/pings"
+        - "**/repos/*/*/hooks/*/tests"
+        - "**/repos/*/*/pages"
+        - "**/repos/*/*/pages/builds"
         - "**/reactions"
     effect: inflight
   - name: write

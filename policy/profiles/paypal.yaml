@@ -39,6 +39,18 @@ routes:
       header: PayPal-Request-Id
       ttl: 72h
       source: https://github.com/paypal/paypal-rest-api-specifications/blob/main/openapi/billing_subscriptions_v1.json
+  - name: write
+    match:
+      method: POST
+      path:
+        - /v1/payments/payment/*/execute
+        - /v1/payments/billing-agreements/*/agreement-execute
+        - /v1/payments/*/*/authorize
+        - /v1/payments/*/*/reauthorize
+        - /v1/customer/disputes/*/accept-claim
+        - /v1/customer/disputes/*/make-offer
+        - /v*/invoicing/invoices/*/remind
+    upstream_key: {header: PayPal-Request-Id}
   - name: switch
     match:
       method: POST

@@ -13,6 +13,9 @@ routes:
         - /api/chat.postEphemeral
         - /api/chat.meMessage
         - /api/chat.scheduleMessage
+        - /api/admin.conversations.create
+        - /api/admin.teams.create
+        - /api/admin.users.invite
         - /api/bookmarks.add
         - /api/calls.add
         - /api/canvases.create

@@ -22,12 +22,14 @@ routes:
         - /v2/catalog/object
         - /v2/customers
         - /v2/customers/groups
+        - /v2/disputes/*/evidence-text
         - /v2/gift-cards
         - /v2/gift-cards/activities
         - /v2/inventory/batch-change
         - /v2/inventory/changes/batch-create
         - /v2/invoices
         - /v2/invoices/*/publish
+        - /v2/labor/break-types
         - /v2/labor/scheduled-shifts
         - /v2/labor/shifts
         - /v2/labor/timecards
@@ -35,6 +37,7 @@ routes:
         - /v2/loyalty/accounts
         - /v2/loyalty/accounts/*/accumulate
         - /v2/loyalty/accounts/*/adjust
+        - /v2/loyalty/programs/*/promotions
         - /v2/loyalty/rewards
         - /v2/loyalty/rewards/*/redeem
         - /v2/online-checkout/payment-links
@@ -45,6 +48,7 @@ routes:
         - /v2/refunds
         - /v2/subscriptions
         - /v2/team-members
+        - /v2/team-members/jobs
         - /v2/terminals/actions
         - /v2/terminals/checkouts
         - /v2/terminals/refunds

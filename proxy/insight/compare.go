@@ -40,7 +40,7 @@ func compare(a, b *recalled) Comparison {
 		First: a.ID, Second: b.ID, SameFingerprint: a.Fingerprint == b.Fingerprint,
 		Differences: []policy.Difference{}, Notes: []string{},
 	}
-	if c.SameFingerprint {
+	if c.SameFingerprint || a.Follows == b.ID || b.Follows == a.ID {
 		c.Reason = whyBothRan(a.Record, b.Record)
 		return c
 	}
@@ -93,10 +93,12 @@ func whyBothRan(earlier, later *coordstore.Record) string {
 		return same + "the earlier one was undone by call " + earlier.UndoneBy + "."
 	case earlier.Released:
 		return same + "the earlier one was released."
-	case earlier.Effect == policy.Inflight:
+	case earlier.Effect == policy.Inflight && earlier.Kind == "":
 		return same + "its effect is inflight, and the earlier one was over when the later one came."
 	case expiredBy(earlier, later.CreatedAt):
 		return fmt.Sprintf("%sthe earlier one's window of %v had ended.", same, earlier.Window)
+	case later.Why != "":
+		return "They are equal, and the later one was sent because " + later.Why + "."
 	default:
 		return same + "the earlier one no longer answered for it."
 	}

@@ -125,7 +125,7 @@ func TestPollingIsOneAgentsRepeatsOfWhatMayBeARead(t *testing.T) {
 }
 
 func TestOnlyIdentifiersBecomePlaceholders(t *testing.T) {
-	if got := generalPath("/v2/oauth2/jobs/7/cus_9s6X/poll2"); got != "/v2/oauth2/jobs/{id}/{id2}/poll2" {
+	if got := policy.GeneralPath("/v2/oauth2/jobs/7/cus_9s6X/poll2"); got != "/v2/oauth2/jobs/{id}/{id2}/poll2" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -17,6 +16,7 @@ type Kind string
 // The kinds of proposal.
 const (
 	NearMiss      Kind = "near_miss"
+	SentAgain     Kind = "sent_again"
 	Polling       Kind = "polling"
 	ReadThenWrite Kind = "read_then_write"
 )
@@ -47,18 +47,10 @@ type entry struct{ key, item string }
 
 func targetOf(call *recalled) target {
 	plan := call.plan
-	t := target{name: generalOperation(call.Operation)}
+	t := target{name: generalOperation(call.Operation), match: plan.Match()}
 	// A profile's rule has no operation of its own name, and cannot be edited.
 	if plan.Declared && !strings.HasPrefix(plan.Why, "profile") {
 		t.name, t.exists = plan.Route, true
-	}
-	switch c := plan.Call; {
-	case c.Has(adapters.TraitMessage):
-		t.match = matchOf("host", c.Host, "protocol", c.Protocol)
-	case c.Name != "":
-		t.match = matchOf("host", c.Host, "protocol", c.Protocol, "name", c.Name)
-	default:
-		t.match = matchOf("host", c.Host, "method", c.Method, "path", generalPath(c.Path))
 	}
 	if plan.Call.Name != "" && !t.exists {
 		t.name += " on " + plan.Call.Host
@@ -66,37 +58,10 @@ func targetOf(call *recalled) target {
 	return t
 }
 
-// matchOf takes keys and values in turn. Go's quoting is also YAML's.
-func matchOf(pairs ...string) string {
-	var keys []string
-	for pair := range slices.Chunk(pairs, 2) {
-		keys = append(keys, pair[0]+": "+strconv.Quote(pair[1]))
-	}
-	return "{" + strings.Join(keys, ", ") + "}"
-}
-
-// generalPath puts placeholders for the segments that look like identifiers.
-func generalPath(path string) string {
-	segments, ids := strings.Split(path, "/"), 0
-	for i, segment := range segments {
-		version := len(segment) > 1 && segment[0] == 'v' && unicode.IsDigit(rune(segment[1]))
-		// A placeholder for a name such as oauth2 would spread a rule over other operations.
-		name := len(segment) > 2 && strings.Trim(segment[:len(segment)-1], "abcdefghijklmnopqrstuvwxyz") == ""
-		if segment == "*" || !version && !name && strings.ContainsAny(segment, "0123456789") && !strings.ContainsAny(segment, ":%") {
-			if ids++; ids == 1 {
-				segments[i] = "{id}"
-			} else {
-				segments[i] = fmt.Sprintf("{id%d}", ids)
-			}
-		}
-	}
-	return strings.Join(segments, "/")
-}
-
-// generalOperation is generalPath for an operation such as "POST host/path".
+// generalOperation is [policy.GeneralPath] for an operation such as "POST host/path".
 func generalOperation(operation string) string {
 	if at := strings.Index(operation, "/"); at >= 0 && strings.Contains(operation[:at], " ") {
-		return operation[:at] + generalPath(operation[at:])
+		return operation[:at] + policy.GeneralPath(operation[at:])
 	}
 	return operation
 }

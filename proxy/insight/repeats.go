@@ -15,6 +15,26 @@ import (
 // look like a poll. Most SDKs give up after two retries.
 const pollRepeats = 3
 
+// sentAgain proposes to join the equal calls that were sent in doubt.
+func sentAgain(calls []*recalled) (proposals []Proposal) {
+	for _, call := range calls {
+		if !call.Unsure || call.plan == nil || call.plan.Kind == "" {
+			continue
+		}
+		target := targetOf(call)
+		if at := slices.IndexFunc(proposals, func(p Proposal) bool { return p.Route == target.name }); at >= 0 {
+			proposals[at].Count++
+			continue
+		}
+		proposals = append(proposals, Proposal{
+			Kind: SentAgain, Route: target.name, Count: 1, Calls: []string{call.Follows, call.ID},
+			Reason: "equal calls were both sent, because " + call.Why, Rule: "effect: once",
+			target: target, entry: entry{key: "effect: once"},
+		})
+	}
+	return proposals
+}
+
 // polling proposes to stop guarding calls that one agent kept repeating.
 func polling(calls []*recalled, events []coordstore.Event) (proposals []Proposal) {
 	byAgent, most := map[[2]string]int{}, map[string]int{}
@@ -45,7 +65,7 @@ func polling(calls []*recalled, events []coordstore.Event) (proposals []Proposal
 
 // mayBePoll rules out what shows itself to be a write, however often it came.
 func mayBePoll(call *recalled) bool {
-	if call.plan == nil || call.Effect != policy.Once || call.plan.Effect == policy.None || call.plan.ReadsAsWrite() ||
+	if call.plan == nil || call.Effect != policy.Once && call.Effect != policy.Auto || call.plan.Effect == policy.None || call.plan.ReadsAsWrite() ||
 		call.Result != nil && call.Result.Status == http.StatusCreated || call.KeyTTL > 0 {
 		return false
 	}
@@ -62,7 +82,7 @@ func rewrites(events []coordstore.Event) (proposals []Proposal) {
 		if event.Code != coordstore.ReadThenWritten || !found {
 			continue
 		}
-		name := host + generalPath("/"+path)
+		name := host + policy.GeneralPath("/"+path)
 		if at := slices.IndexFunc(proposals, func(p Proposal) bool { return p.Route == name }); at >= 0 {
 			proposals[at].Count += event.Count
 			continue
@@ -70,7 +90,7 @@ func rewrites(events []coordstore.Event) (proposals []Proposal) {
 		proposals = append(proposals, Proposal{
 			Kind: ReadThenWrite, Route: name, Count: event.Count, Calls: []string{},
 			Reason: "this URL was read and then replaced with PUT, which can overwrite another agent's change", Rule: "resources",
-			target: target{name: name, match: matchOf("host", host, "path", generalPath("/"+path))},
+			target: target{name: name, match: policy.MatchOf("host", host, "path", policy.GeneralPath("/"+path))},
 		})
 	}
 	slices.SortFunc(proposals, func(a, b Proposal) int { return cmp.Compare(a.Route, b.Route) })

@@ -9,6 +9,22 @@ import (
 	"github.com/semel-proxy/semel/policy"
 )
 
+// decide finds out whether a guarded call executes.
+func (p *Pipeline) decide(ctx context.Context, x *exchange) (verdict coordstore.Verdict, err error) {
+	if x.plan.FailsOpen() && x.plan.PassOnStoreError && p.storeDown.Load() {
+		return verdict, coordstore.ErrUnavailable
+	}
+	if err := p.fingerprint(ctx, x); err != nil {
+		return verdict, err
+	}
+	if err := p.compareText(ctx, x); err != nil {
+		return verdict, err
+	}
+	verdict, err = p.claim(ctx, x)
+	x.decision = verdict.Decision
+	return verdict, err
+}
+
 // fingerprint finds what identifies a guarded call.
 func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 	adapters.TraceOf(ctx).Guarded()
@@ -18,7 +34,11 @@ func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 	if err := x.holdAll(); err != nil {
 		return err
 	}
-	x.identity, err = p.identify(x)
+	p.cutGoAhead(x)
+	p.localise(x.plan)
+	if x.identity, err = p.identify(x); err == nil {
+		x.arrival = p.recent.arrive(x.plan, x.identity.Fingerprint)
+	}
 	return err
 }
 
@@ -26,6 +46,7 @@ func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 // about an answer that is not yet final.
 func (p *Pipeline) claim(ctx context.Context, x *exchange) (coordstore.Verdict, error) {
 	intent := p.intent(x)
+	p.recent.inform(intent, x.plan, x.arrival)
 	intent.OnWait = adapters.TraceOf(ctx).Waiting
 	verdict, err := p.store.Claim(ctx, intent)
 
@@ -47,6 +68,9 @@ func (p *Pipeline) claim(ctx context.Context, x *exchange) (coordstore.Verdict, 
 // dispel tries to learn what became of an unknown call, and reports whether the
 // ledger is worth asking again.
 func (p *Pipeline) dispel(ctx context.Context, x *exchange, unknown *coordstore.Record) bool {
+	if x.identity.Claimed != "" && unknown.Claimed == x.identity.Claimed && !x.hasAccountOf(unknown) {
+		return false // a caller that only claims the account must not act for it
+	}
 	return p.resend(ctx, x, unknown) || p.verify(ctx, x, unknown).Settled
 }
 
@@ -54,12 +78,13 @@ func (p *Pipeline) dispel(ctx context.Context, x *exchange, unknown *coordstore.
 func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 	plan := x.plan
 	key := plan.CallerKey()
-	return &coordstore.Intent{
+	intent := &coordstore.Intent{
 		Record: coordstore.Record{
 			Task: plan.Task, Agent: plan.Agent, Session: plan.Session,
 			Operation: plan.Operation, Protocol: x.call.Protocol, Host: x.call.Host,
 			Route: plan.Route, Declared: plan.Declared, Effect: plan.Effect,
 			Fingerprint: x.identity.Fingerprint, Literal: x.identity.Literal, Content: x.identity.Content, Account: x.identity.Account,
+			Aliases: x.identity.Aliases, Claimed: x.identity.Claimed, Place: x.identity.Place, Grant: plan.Local.Grant,
 			Key: key, KeyTTL: plan.KeyTTL,
 			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
 			Compensable: plan.Compensable(), Resembles: x.resembles,
@@ -67,11 +92,16 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
 		AttachKey: key == "" && x.write == nil && canCarryKey(plan),
 		Undoes:    x.identity.Undoes,
+		Releases:  x.identity.Releases,
 		Wait:      plan.Wait,
 		Timeout:   plan.Timeout + x.waitForTurn(),
 
 		TaskLimits: x.policy.TaskLimits(),
 	}
+	if r := &intent.Record; plan.Kind != "" {
+		r.Assessment, r.KeyForm, r.Connection, r.After = plan.Assessment, plan.KeyForm(), x.identity.Connection, x.goAhead
+	}
+	return intent
 }
 
 // canCarryKey is settled before the claim, since a record that names a key

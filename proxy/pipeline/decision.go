@@ -28,6 +28,11 @@ type Decision struct {
 	// Code is set for a refusal, and Outcome for an execution.
 	Code    adapters.Code
 	Outcome adapters.Outcome
+	// Why says why it was or was not taken for a duplicate, if it had an equal.
+	Why string
+	// Join is a route's match under which it would have been one. It is set only
+	// for a call that was sent in doubt.
+	Join string
 	// Leaks counts the foreign records that were taken out of its reply.
 	Leaks int
 
@@ -68,9 +73,12 @@ func (p *Pipeline) report(x *exchange) {
 	decision := Decision{
 		Host: x.call.Host, Protocol: x.call.Protocol, Route: x.plan.Route, Operation: x.plan.Operation,
 		Caller: x.plan.Caller, Effect: x.plan.Effect, Observed: x.plan.Observe,
-		Mark: x.mark, Call: x.record, Code: x.code, Outcome: x.outcome, Leaks: x.leaks,
+		Mark: x.mark, Call: x.record, Code: x.code, Outcome: x.outcome, Leaks: x.leaks, Why: x.decision.Why,
 		Arrived: x.arrived, Duration: time.Since(x.arrived), Upstream: x.upstream,
 		Abandoned: x.mark == "" && x.plan.Effect != policy.None && x.caller.Aborted(), call: x.plan.Call,
+	}
+	if x.decision.Unsure && x.mark == adapters.Executed {
+		decision.Join = x.plan.Match()
 	}
 	if ctx, level := context.Background(), decision.level(); p.config.Log.Enabled(ctx, level) {
 		p.config.Log.LogAttrs(ctx, level, "call", decision.attributes(x.failure)...)
@@ -95,16 +103,16 @@ func (d *Decision) level() slog.Level {
 type Field struct{ Name, Value string }
 
 // Fields returns the decision's facts. Those that do not apply are empty.
-func (d *Decision) Fields() [11]Field {
+func (d *Decision) Fields() [12]Field {
 	return [...]Field{
 		{"outcome", d.Answer()}, {"code", string(d.Code)}, {"status", string(d.Outcome)}, {"call", d.Call},
 		{"protocol", d.Protocol}, {"host", d.Host}, {"operation", d.Operation}, {"route", d.Route},
-		{"agent", d.Agent}, {"task", d.Task}, {"session", d.Session},
+		{"agent", d.Agent}, {"task", d.Task}, {"session", d.Session}, {"why", d.Why},
 	}
 }
 
 func (d *Decision) attributes(failure error) []slog.Attr {
-	attributes := make([]slog.Attr, 0, 13)
+	attributes := make([]slog.Attr, 0, 14)
 	for _, field := range d.Fields() {
 		if field.Value != "" {
 			attributes = append(attributes, slog.String(field.Name, field.Value))
@@ -127,7 +135,7 @@ func withoutReply(failure error) string {
 // event describes the exchange for the ledger's journal.
 func (x *exchange) event() coordstore.Event {
 	return coordstore.Event{
-		Call: x.record, Mark: x.mark, Code: x.code,
+		Call: x.record, Mark: x.mark, Code: x.code, Why: x.decision.Why,
 		Agent: x.plan.Agent, Task: x.plan.Task, Session: x.plan.Session,
 		Operation: x.plan.Operation, Protocol: x.call.Protocol, Route: x.plan.Route,
 		Conflict: x.conflict(),

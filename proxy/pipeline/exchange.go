@@ -24,6 +24,9 @@ type exchange struct {
 	call     *adapters.Call
 	identity policy.Identity
 	memory   *policy.MemoryCall // nil unless the call touches records on a memory host
+	arrival  arrival
+	// goAhead is the call that its caller says that it is no duplicate of.
+	goAhead string
 	// resembles is the earlier call that this one seems to repeat in other words.
 	resembles *coordstore.Resemblance
 	// One of these is set for a call to a resource.
@@ -31,6 +34,8 @@ type exchange struct {
 	write *versions.Write
 
 	// What became of it, for the reply and the report.
+	decision  coordstore.Decision
+	settled   coordstore.Settlement
 	mark      adapters.Mark
 	record    string
 	code      adapters.Code

@@ -100,13 +100,18 @@ func (x *exchange) boundWrites(deadline time.Time) func() {
 func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.Attempt, sent *upstream.Sent) {
 	x.outcome, x.failure = sent.Outcome, sent.Err
 	settlement := p.settlement(x, sent.Outcome, sent.Answer)
-	settlement.Undelivered = ctx.Err() != nil || x.caller.Lost()
+	if sent.Answer != nil && sent.Answer.Relayed && !x.caller.Missed() {
+		p.recent.forget(attempt.Record().ID) // whether or not it stays for the end
+	} else {
+		settlement.Undelivered = ctx.Err() != nil || x.caller.Missed()
+	}
 	if refusal, ok := errors.AsType[*adapters.Refusal](sent.Err); ok {
 		settlement.Reason = "refused: " + string(refusal.Code)
 	} else if sent.Err != nil {
 		settlement.Reason = withoutReply(sent.Err)
 	}
 
+	x.settled = settlement
 	defer p.sending.Add(-1)
 	select {
 	case <-attempt.Settle(settlement):
@@ -123,6 +128,7 @@ func (p *Pipeline) settlement(x *exchange, outcome adapters.Outcome, answer *ada
 	}
 	switch outcome {
 	case adapters.Succeeded:
+		settlement.Assessment = x.plan.Assess(&answer.Response)
 		settlement.Handles = x.plan.Handles(p.store.FingerprintKey(), &answer.Response)
 		settlement.Parameters = x.plan.CompensationParameters(&answer.Result)
 	case adapters.Unknown, adapters.Pending:

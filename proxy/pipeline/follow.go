@@ -13,7 +13,7 @@ import (
 // or account, where the work's name could mean other work.
 func (p *Pipeline) replay(x *exchange, verdict coordstore.Verdict) bool {
 	follower, ok := x.call.Codec.(adapters.Follower)
-	if !ok || verdict.Record.Host != x.call.Host || verdict.Record.Account != x.identity.Account {
+	if !ok || verdict.Record.Host != x.call.Host || !x.hasAccountOf(verdict.Record) {
 		return x.call.Codec.Replay(x.caller, verdict.Response, p.delivery(x))
 	}
 	ctx, cancel := context.WithDeadline(x.r.Context(), x.arrived.Add(x.plan.Wait))

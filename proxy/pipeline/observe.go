@@ -29,6 +29,7 @@ func (p *Pipeline) observe(x *exchange) error {
 
 func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	var err error
+	p.localise(x.plan)
 	if x.identity, err = p.identify(x); err != nil {
 		if refusal, ok := errors.AsType[*adapters.Refusal](err); ok {
 			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
@@ -36,6 +37,7 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 		return
 	}
 
+	x.arrival = p.recent.arrive(x.plan, x.identity.Fingerprint)
 	outcome, at := adapters.Unknown, time.Now()
 	var answer *adapters.Answer
 	if reply != nil {
@@ -51,10 +53,16 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	settlement.At = at
 
 	p.observeText(x, settlement, func(verdict coordstore.Verdict) {
-		if verdict.Action == coordstore.Replay {
+		switch {
+		case verdict.Action == coordstore.Replay:
+			p.recent.answered(x.plan, x.identity.Fingerprint, verdict.Record, x.arrival.at)
 			p.wouldHave(x, adapters.Replayed, verdict.Record.ID, "")
-		} else if refusal := refusalOf(verdict); refusal != nil {
-			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
+		case verdict.Action != coordstore.Execute:
+			if refusal := refusalOf(verdict); refusal != nil {
+				p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
+			}
+		case outcome == adapters.Succeeded:
+			p.recent.answered(x.plan, x.identity.Fingerprint, assessed(verdict.Record, settlement), x.arrival.at)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -13,6 +14,9 @@ import (
 // pass streams a call through unguarded.
 func (p *Pipeline) pass(x *exchange) error {
 	p.noteRewrite(x)
+	if x.plan.Writes {
+		p.recent.arrive(x.plan, "")
+	}
 	if x.plan.Task != "" && !x.plan.Observe {
 		_ = x.edit(adapters.Edit{Task: x.plan.Task}) // a call that cannot carry baggage goes without
 	}
@@ -30,6 +34,8 @@ func (p *Pipeline) pass(x *exchange) error {
 	var inspect func(*http.Response)
 	if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
 		inspect = func(response *http.Response) { watcher.Watch(response, p.progress(x)) }
+	} else if x.call.Has(adapters.TraitGrant) {
+		inspect = func(response *http.Response) { p.noteGrant(x, response) }
 	}
 	return p.relay(x, inspect)
 }
@@ -51,11 +57,36 @@ func (x *exchange) unanswered(err error) error {
 		"The upstream gave no reply (%v). It may have received the call, so repeat it only if that is harmless.", err)
 }
 
-// withoutStore deals with a guarded call that the ledger could not decide on.
-func (p *Pipeline) withoutStore(ctx context.Context, x *exchange, err error) error {
-	if ctx.Err() == nil && x.plan.PassOnStoreError && errors.Is(err, coordstore.ErrUnavailable) {
-		p.config.Log.Warn("a call passes unguarded", "operation", x.plan.Operation, "error", err)
-		return p.pass(x)
+// undecided deals with a guarded call that could not be decided on.
+func (p *Pipeline) undecided(ctx context.Context, x *exchange, err error) error {
+	refusal, _ := errors.AsType[*adapters.Refusal](err)
+	request := x.call.Request
+	tooLarge := refusal != nil && refusal.Code == adapters.TooLarge
+	switch {
+	case ctx.Err() != nil:
+		return err
+	case x.plan.PassOnStoreError && errors.Is(err, coordstore.ErrUnavailable):
+		p.awaitStore()
+	case refusal == nil || !x.plan.FailsOpen():
+		return err
+	case tooLarge && request.Spool != nil:
+		start, _ := request.Open()
+		x.r.Body, request.Spool = readCloser{io.MultiReader(start, x.r.Body), x.r.Body}, nil
+	case refusal.Code != adapters.StoreUnavailable && x.r.ContentLength <= x.policy.Limits().Request:
+		return err
 	}
-	return err
+	p.config.Log.Warn("a call passes unguarded", "operation", x.plan.Operation, "error", err)
+	return p.pass(x)
+}
+
+// awaitStore lets calls that fail open skip the store until it answers again,
+// or each would wait for it to time out.
+func (p *Pipeline) awaitStore() {
+	if !p.storeDown.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer p.storeDown.Store(false)
+		p.store.AwaitAvailable()
+	}()
 }

@@ -34,7 +34,9 @@ type Config struct {
 	Transport http.RoundTripper
 	// Caller is who this sidecar stands beside.
 	Caller policy.Caller
-	Log    *slog.Logger
+	// Local is where it runs.
+	Local policy.Local
+	Log   *slog.Logger
 	// Report is told of each request as it ends. It must not block.
 	Report func(Decision)
 }
@@ -48,13 +50,16 @@ type Pipeline struct {
 	handler   http.Handler      // likewise
 	sending   atomic.Int64      // attempts that are not yet handed to the store
 	versions  *versions.Guard
+	recent    *recent
+	grants    grants
+	storeDown atomic.Bool
 	load      load
 	reads     reads
 }
 
 // New returns a pipeline.
 func New(config Config) *Pipeline {
-	p := &Pipeline{config: config, store: config.Store, transport: config.Transport}
+	p := &Pipeline{config: config, store: config.Store, transport: config.Transport, recent: newRecent(), grants: newGrants()}
 	p.isolation = isolation.New(config.Store, config.Log)
 	p.handler = http.HandlerFunc(p.serve)
 	for _, adapter := range slices.Backward(config.Adapters) {
@@ -71,6 +76,7 @@ func (p *Pipeline) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler
 
 func (p *Pipeline) serve(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r, p.config.Policy())
+	x.caller.WaitsUntil(r.Context())
 	defer x.close()
 	defer p.report(x)
 	if err := p.handle(r.Context(), x); err != nil {
@@ -98,21 +104,17 @@ func (p *Pipeline) handle(ctx context.Context, x *exchange) error {
 	if x.plan.Observe {
 		return p.observe(x)
 	}
-	if err := p.fingerprint(ctx, x); err != nil {
-		return err
-	}
-	if err := p.compareText(ctx, x); err != nil {
-		return p.withoutStore(ctx, x, err)
-	}
-	verdict, err := p.claim(ctx, x)
+	verdict, err := p.decide(ctx, x)
 	if err != nil {
-		return p.withoutStore(ctx, x, err)
+		return p.undecided(ctx, x, err)
 	}
 	if verdict.Action != coordstore.Execute {
 		return p.answerDuplicate(x, verdict)
 	}
+	p.recent.expect(ctx, verdict.Record.ID)
+	defer p.recent.forget(verdict.Record.ID)
 	sent := p.execute(ctx, x, verdict.Attempt)
-	return p.reply(x, sent)
+	return p.deliver(x, verdict.Record, sent)
 }
 
 // Drain waits until every call that was sent has its outcome in the ledger.

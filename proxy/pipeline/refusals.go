@@ -24,6 +24,11 @@ func refusalOf(verdict coordstore.Verdict) *adapters.Refusal {
 		return adapters.Refuse(adapters.AlreadyClaimed,
 			"Another agent has claimed this, so the call was not sent. Leave the work to that agent, and go on with something else.").
 			About(prior.ID).With("holder", prior.Agent)
+	case coordstore.Withheld:
+		return adapters.Refuse(adapters.AlreadyDone,
+			"An equal call has already succeeded under an earlier token, so this one was not sent. Its reply cannot be given to another token. "+
+				"Treat the action as done, and look it up if you need its result.").
+			About(prior.ID)
 	case coordstore.Reused:
 		return adapters.Refuse(adapters.KeyReused,
 			"This idempotency key was used before for a different request, so the call was not sent. Use a new key for a new request.").

@@ -10,6 +10,37 @@ import (
 	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
+// deliver is reply for an execution, which the ledger may have taken for
+// delivered too soon.
+func (p *Pipeline) deliver(x *exchange, record *coordstore.Record, sent *upstream.Sent) error {
+	if sent.Outcome != adapters.Succeeded {
+		return p.reply(x, sent)
+	}
+	p.recent.answered(x.plan, x.identity.Fingerprint, assessed(record, x.settled), 0)
+	if x.r.Context().Err() == nil {
+		p.recent.forget(record.ID) // from here on, a caller that leaves may have its reply
+	}
+	err := p.reply(x, sent)
+	// A stream that goes on after its result may be left at any time.
+	if !x.settled.Undelivered && x.caller.Missed() && !x.call.Has(adapters.TraitMessage) {
+		p.markUndelivered(record.ID)
+	}
+	return err
+}
+
+// assessed returns a record with the kind that its reply showed.
+func assessed(record *coordstore.Record, settlement coordstore.Settlement) *coordstore.Record {
+	settled := *record
+	settled.Assessment = settlement.Assessment
+	return &settled
+}
+
+func (p *Pipeline) markUndelivered(id string) {
+	if err := p.store.MarkUndelivered(id); err != nil {
+		p.config.Log.Warn("a reply was lost, and the ledger could not be told", "call", id, "error", err)
+	}
+}
+
 // reply gives a first caller what was held back for the settle.
 func (p *Pipeline) reply(x *exchange, sent *upstream.Sent) error {
 	if reason, ok := errors.AsType[withheld](sent.Err); ok {
@@ -43,18 +74,26 @@ func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) erro
 		return x.withHope(refusal)
 	}
 	x.marked(adapters.Replayed, verdict.Record.ID)
+	p.recent.answered(x.plan, x.identity.Fingerprint, verdict.Record, 0)
 	if !p.replay(x, verdict) {
 		return adapters.Refuse(adapters.AlreadyDone,
 			"An equal call has already succeeded, so this one was not sent. Its reply cannot be given again in full. "+
 				"Treat the action as done, and do not repeat it.").
 			About(verdict.Record.ID).With("result", verdict.Response.Result)
 	}
+	if verdict.Record.Undelivered && x.caller.Missed() {
+		p.markUndelivered(verdict.Record.ID)
+	}
 	p.store.Note(x.event())
 	return nil
 }
 
 func (p *Pipeline) delivery(x *exchange) adapters.Delivery {
-	return adapters.Delivery{Mark: x.mark, Call: x.record, Envelope: x.plan.Envelope, Report: p.progress(x)}
+	delivery := adapters.Delivery{Mark: x.mark, Call: x.record, Envelope: x.plan.Envelope, Report: p.progress(x)}
+	if x.decision.Again {
+		delivery.Notice = x.plan.ReplayNotice(x.record)
+	}
+	return delivery
 }
 
 // refuse answers in the upstream's place. An error that is no refusal comes

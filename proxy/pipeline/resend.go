@@ -36,7 +36,12 @@ func (p *Pipeline) resend(ctx context.Context, x *exchange, unknown *coordstore.
 func mayResend(unknown *coordstore.Record, x *exchange, now time.Time) bool {
 	justTried := unknown.Resends > 0 && unknown.SettledAt.After(x.arrived)
 	return unknown.KeyHonoured(now) && x.plan.KeyTTL > 0 && !justTried &&
-		unknown.Account == x.identity.Account && unknown.Host == x.call.Host && unknown.Protocol == x.call.Protocol
+		x.hasAccountOf(unknown) && unknown.Host == x.call.Host && unknown.Protocol == x.call.Protocol
+}
+
+// hasAccountOf reports whether the call is known to be made in the same name as a record's.
+func (x *exchange) hasAccountOf(record *coordstore.Record) bool {
+	return record.Account == x.identity.Account || record.Grant != "" && record.Grant == x.plan.Local.Grant
 }
 
 // firstExchange rebuilds the unknown call's own exchange, with nobody listening.
@@ -56,6 +61,7 @@ func (p *Pipeline) firstExchange(ctx context.Context, x *exchange, unknown *coor
 	if err := p.isolate(first); err != nil {
 		return nil, err
 	}
+	first.plan.Local = x.plan.Local
 	if first.plan.CallerKey() != unknown.Key && !canCarryKey(first.plan) {
 		return nil, errors.New("its key has no place in it")
 	}

@@ -15,32 +15,27 @@ const maxJudging = 1024
 
 // compareText looks for an earlier call that this one repeats in other words.
 func (p *Pipeline) compareText(ctx context.Context, x *exchange) error {
-	after, err := p.cutGoAhead(x)
-	if err != nil {
-		return err
-	}
 	text := x.plan.Text(p.store.FingerprintKey())
 	if text == nil {
 		return nil
 	}
 	call := p.intent(x).Record
-	err = p.checker().Check(ctx, text, &call, after)
+	err := p.checker().Check(ctx, text, &call, x.goAhead)
 	x.identity.Fingerprint, x.identity.Literal, x.resembles = call.Fingerprint, call.Literal, call.Resembles
+	x.identity.Aliases, x.identity.Claimed = call.Aliases, call.Claimed
 	if x.resembles != nil {
 		x.w.Header().Set("Semel-Similar", x.resembles.Call)
 	}
 	return err
 }
 
-// cutGoAhead takes out the words with which a caller overrules a hold, so that
-// neither the fingerprint nor the upstream sees them.
-func (p *Pipeline) cutGoAhead(x *exchange) (after string, err error) {
-	after, edit := x.plan.CutGoAhead()
-	if edit.Body != nil && x.edit(edit) == nil {
+// cutGoAhead takes out the words with which a caller overrules a hold or a
+// replay, so that neither the fingerprint nor the upstream sees them.
+func (p *Pipeline) cutGoAhead(x *exchange) {
+	var edit adapters.Edit
+	if x.goAhead, edit = x.plan.CutGoAhead(); edit.Body != nil && x.edit(edit) == nil {
 		x.plan = x.policy.Plan(x.call, x.plan.Caller)
-		x.identity, err = x.plan.Identify(p.store.FingerprintKey())
 	}
-	return after, err
 }
 
 // observeText is [coordstore.Store.Observe] for a call that may have free text.
@@ -48,29 +43,30 @@ func (p *Pipeline) cutGoAhead(x *exchange) (after string, err error) {
 func (p *Pipeline) observeText(x *exchange, settlement coordstore.Settlement, tell func(coordstore.Verdict)) {
 	intent, text := p.intent(x), x.plan.Text(p.store.FingerprintKey())
 	intent.Record.Observed = true
-	admit := func(ctx context.Context, call *coordstore.Record) bool {
-		refusal, held := errors.AsType[*adapters.Refusal](p.checker().Check(ctx, text, call, ""))
+	admit := func(ctx context.Context, intent *coordstore.Intent) bool {
+		refusal, held := errors.AsType[*adapters.Refusal](p.checker().Check(ctx, text, &intent.Record, ""))
 		if held {
 			p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
 		}
 		return !held
 	}
 
-	switch {
-	case text == nil:
-	case text.Judge == nil:
-		intent.Admit = admit
-	case p.sending.Load() < maxJudging:
-		p.sending.Add(1)
-		go func() {
-			defer p.sending.Add(-1)
-			if admit(context.WithoutCancel(x.r.Context()), &intent.Record) {
-				p.store.Observe(intent, settlement, tell)
-			}
-		}()
+	judged := text != nil && text.Judge != nil
+	intent.Admit = func(ctx context.Context, intent *coordstore.Intent) bool {
+		p.recent.inform(intent, x.plan, x.arrival) // in turn, once the calls before it have their verdicts
+		return text == nil || judged || admit(ctx, intent)
+	}
+	if !judged || p.sending.Load() >= maxJudging {
+		p.store.Observe(intent, settlement, tell)
 		return
 	}
-	p.store.Observe(intent, settlement, tell)
+	p.sending.Add(1)
+	go func() {
+		defer p.sending.Add(-1)
+		if admit(context.WithoutCancel(x.r.Context()), intent) {
+			p.store.Observe(intent, settlement, tell)
+		}
+	}()
 }
 
 func (p *Pipeline) checker() *similar.Checker {

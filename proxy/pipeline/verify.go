@@ -36,8 +36,9 @@ func (p *Pipeline) verify(ctx context.Context, x *exchange, unknown *coordstore.
 		p.config.Log.Debug("an unknown call cannot be verified", "call", unknown.ID, "error", err)
 		return Inquiry{}
 	}
+	plan.Local = x.plan.Local
 	lent := sameOrigin(plan.Call.Request, x.call.Request)
-	read := readBack{policy: x.policy, plan: plan, sameAccount: lent && x.identity.Account == unknown.Account}
+	read := readBack{policy: x.policy, plan: plan, sameAccount: lent && x.hasAccountOf(unknown)}
 	if lent {
 		read.like = x.call
 	}

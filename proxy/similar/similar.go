@@ -43,7 +43,7 @@ func (c *Checker) Check(ctx context.Context, text *policy.Text, call *coordstore
 	case policy.Hold:
 		return c.hold(ctx, text, call, match)
 	case policy.Replay:
-		call.Fingerprint, call.Literal = match.Record.Fingerprint, ""
+		call.Fingerprint, call.Literal, call.Aliases, call.Claimed = match.Record.Fingerprint, "", nil, ""
 	}
 	return nil
 }

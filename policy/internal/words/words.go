@@ -1,13 +1,12 @@
-// Package words guesses from a name what a call does. It is the last resort,
-// for calls that no route describes, and it leans one way: a read taken for a
-// write would be answered from the ledger, so a name in doubt is [Unclear].
+// Package words reads from a name what a call does. It is one piece of evidence
+// about calls that no route describes, and it leans one way: an [Effect] is
+// answered from the ledger, so a name in doubt is left [Unknown] or [Unclear].
 package words
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // Sense is what a name reads as.
@@ -15,67 +14,132 @@ type Sense string
 
 // The senses of a name.
 const (
-	Unknown Sense = ""        // it has no known word
+	Unknown Sense = ""        // it does not say
 	Read    Sense = "read"    // a read or a poll
-	Fresh   Sense = "fresh"   // each caller must get an answer of its own
+	Fresh   Sense = "fresh"   // a login or a claim, whose answer is for one caller
+	Handle  Sense = "handle"  // it opens something for one holder
+	Blank   Sense = "blank"   // a Handle, unless the call says whom it is for
 	Unclear Sense = "unclear" // its words disagree
 	Command Sense = "command" // a switch, an edit or a command
-	Write   Sense = "write"   // each call adds an effect
+	Change  Sense = "change"  // it adds to something, or makes something
+	Effect  Sense = "effect"  // it pays, sends, orders, books or publishes
 )
 
 // byWeight orders the senses: a name that does two things has the heavier.
-var byWeight = []Sense{Unknown, Read, Fresh, Unclear, Command, Write}
+var byWeight = []Sense{Unknown, Read, Fresh, Unclear, Command, Change, Blank, Handle, Effect}
 
-// Lists are the words of one sense.
+// Lists are the words of one sense. Nouns are given in the singular.
 type Lists struct {
-	Verbs []string `yaml:"verbs"`
-	Nouns []string `yaml:"nouns"` // may just as well name what a verb acts on
+	Verbs  []string `yaml:"verbs"`
+	Either []string `yaml:"either"` // verbs where they come first, and nouns elsewhere
+	Nouns  []string `yaml:"nouns"`
 }
 
-// Vocabulary is the known words.
+// Vocabulary is the known words. The file that fills it in explains each list.
 type Vocabulary struct {
 	Read    Lists `yaml:"read"`
 	Fresh   Lists `yaml:"fresh"`
 	Command Lists `yaml:"command"`
-	Write   Lists `yaml:"write"`
-	// A name that ends in one of Opened is Fresh if it has no verb but Openers.
-	Opened       []string `yaml:"opened"`
-	Openers      []string `yaml:"openers"`
+	Change  Lists `yaml:"change"`
+	Effect  Lists `yaml:"effect"`
+
+	Opened struct {
+		By     []string `yaml:"by"`
+		Fresh  []string `yaml:"fresh"`
+		Handle []string `yaml:"handle"`
+		Blank  []string `yaml:"blank"`
+	} `yaml:"opened"`
+	Completing   []string `yaml:"completing"`
+	Publishing   []string `yaml:"publishing"`
+	Undoing      []string `yaml:"undoing"`
+	Fleeting     []string `yaml:"fleeting"`
+	Local        []string `yaml:"local"`
+	Prepositions []string `yaml:"prepositions"`
 	Conjunctions []string `yaml:"conjunctions"`
 
-	index map[string]Reading
+	index  map[string]entry
+	opened map[string]Sense
 }
 
-// Reading is a name's sense, and the word that gave it.
+type class int
+
+const (
+	verb class = iota + 1
+	either
+	noun
+)
+
+type entry struct {
+	sense Sense
+	class class
+}
+
+// Reading is what a name says.
 type Reading struct {
 	Sense Sense
-	Word  string
-	noun  bool
+	// Word gave the sense, and Verb says that it could only be a verb.
+	Word string
+	Verb bool
+	// Object is what the name acts on, in the singular, or "".
+	Object string
+	// Undoes says that the verb takes something back.
+	Undoes bool
+	// Publishes says that the effect shows what there is, and is worth
+	// repeating once that has changed.
+	Publishes bool
 }
 
 // Validate builds the index. It must run before any other method.
 func (v *Vocabulary) Validate() error {
-	v.index = map[string]Reading{}
-	for sense, lists := range map[Sense]Lists{Read: v.Read, Fresh: v.Fresh, Command: v.Command, Write: v.Write} {
-		for i, word := range slices.Concat(lists.Verbs, lists.Nouns) {
-			if _, listed := v.index[word]; listed {
-				return fmt.Errorf("the word %q is listed twice", word)
+	v.index, v.opened = map[string]entry{}, map[string]Sense{}
+	for sense, lists := range map[Sense]Lists{Read: v.Read, Fresh: v.Fresh, Command: v.Command, Change: v.Change, Effect: v.Effect} {
+		for class, list := range map[class][]string{verb: lists.Verbs, either: lists.Either, noun: lists.Nouns} {
+			for _, word := range list {
+				if _, listed := v.index[word]; listed {
+					return fmt.Errorf("the word %q is listed twice", word)
+				}
+				v.index[word] = entry{sense, class}
 			}
-			v.index[word] = Reading{Sense: sense, Word: word, noun: i >= len(lists.Verbs)}
+		}
+	}
+	for sense, list := range map[Sense][]string{Fresh: v.Opened.Fresh, Handle: v.Opened.Handle, Blank: v.Opened.Blank} {
+		for _, word := range list {
+			v.opened[word] = sense
 		}
 	}
 	return nil
 }
 
+// lookUp finds a word as it stands, a plural as a noun, and "un" before a verb.
+func (v *Vocabulary) lookUp(word string) entry {
+	if known, ok := v.index[word]; ok {
+		return known
+	}
+	if known := v.index[Singular(word)]; known.sense == Effect && known.class != verb {
+		return entry{Effect, noun}
+	}
+	if done, ok := strings.CutPrefix(word, "un"); ok && v.index[done].sense == Command || v.undoes(word) {
+		return entry{Command, verb}
+	}
+	return entry{}
+}
+
+func (v *Vocabulary) undoes(word string) bool {
+	done, negated := strings.CutPrefix(word, "un")
+	known := v.index[done]
+	return slices.Contains(v.Undoing, word) || negated && known.class != noun && (known.sense == Effect || known.sense == Change)
+}
+
 // Name reads the name of a tool or a procedure, or a batch of them joined by +.
-func (v *Vocabulary) Name(name string) Reading {
-	var heaviest Reading
-	for rest := Split(strings.ReplaceAll(name, "+", " and ")); len(rest) > 0; {
-		end := slices.IndexFunc(rest, func(word string) bool { return slices.Contains(v.Conjunctions, word) })
-		if end < 0 {
-			end = len(rest)
-		}
-		if reading := v.clause(rest[:end]); slices.Index(byWeight, reading.Sense) > slices.Index(byWeight, heaviest.Sense) {
+func (v *Vocabulary) Name(name string) Reading { return v.name(name, false) }
+
+// name takes a plural for an effect only in a path, where it is a collection
+// that is posted to. A tool with such a name more likely lists it.
+func (v *Vocabulary) name(name string, inPath bool) (heaviest Reading) {
+	for rest := joinPhrases(Split(strings.ReplaceAll(name, "+", " and "))); len(rest) > 0; {
+		end := indexOfAny(rest, v.Conjunctions)
+		reading := v.clause(rest[:end], inPath)
+		if heaviest.Sense == Unknown || slices.Index(byWeight, reading.Sense) > slices.Index(byWeight, heaviest.Sense) {
 			heaviest = reading
 		}
 		rest = rest[min(end+1, len(rest)):]
@@ -83,84 +147,162 @@ func (v *Vocabulary) Name(name string) Reading {
 	return heaviest
 }
 
-// clause goes by the first verb, and without one by the nouns if they agree.
-func (v *Vocabulary) clause(words []string) Reading {
-	if v.opens(words) {
-		return Reading{Sense: Fresh, Word: words[len(words)-1], noun: true}
-	}
-	var nouns Reading
-	for _, word := range words {
-		switch reading, known := v.index[word]; {
-		case !known:
-		case !reading.noun:
-			return reading
-		case nouns.Sense == Unknown:
-			nouns = reading
-		case nouns.Sense != reading.Sense && nouns.Sense != Unclear:
-			nouns.Sense, nouns.Word = Unclear, nouns.Word+", "+word
+// joinPhrases makes one noun of two words that would each be read as a verb.
+func joinPhrases(words []string) []string {
+	for i := 1; i < len(words); i++ {
+		if Singular(words[i]) == "request" && (words[i-1] == "pull" || words[i-1] == "merge") {
+			words = slices.Replace(words, i-1, i+1, "pr")
 		}
 	}
-	return nouns
+	return words
 }
 
-func (v *Vocabulary) opens(words []string) bool {
-	if len(words) == 0 || !slices.Contains(v.Opened, words[len(words)-1]) {
-		return false
+func indexOfAny(words, list []string) int {
+	if i := slices.IndexFunc(words, func(word string) bool { return slices.Contains(list, word) }); i >= 0 {
+		return i
 	}
-	return !slices.ContainsFunc(words[:len(words)-1], func(word string) bool {
-		_, known := v.index[word]
-		return known && !slices.Contains(v.Openers, word)
-	})
+	return len(words)
+}
+
+// clause goes by the first verb and its object, and without a verb by the nouns.
+func (v *Vocabulary) clause(words []string, inPath bool) Reading {
+	if len(words) == 0 {
+		return Reading{}
+	}
+	var reading Reading
+	if at := slices.IndexFunc(words, func(word string) bool { return v.lookUp(word).class == verb }); at >= 0 {
+		reading = v.byVerb(words, at)
+	} else {
+		reading = v.byNouns(words, inPath)
+	}
+	switch opens := v.opens(words, reading.Object); {
+	case opens == Blank && slices.ContainsFunc(words, func(word string) bool { return v.lookUp(word).sense == Effect }):
+		reading.Sense = Effect // a thread on a review is no conversation of one's own
+	case opens != Unknown:
+		return Reading{Sense: opens, Word: reading.Object, Object: reading.Object}
+	}
+	if slices.Contains(v.Local, words[0]) && (reading.Sense == Unknown || reading.Sense == Change || reading.Sense == Effect) {
+		return Reading{Sense: Command, Word: words[0], Verb: true}
+	}
+	return reading
+}
+
+func (v *Vocabulary) byVerb(words []string, at int) Reading {
+	word := words[at]
+	reading := Reading{Sense: v.lookUp(word).sense, Word: word, Verb: true, Undoes: v.undoes(word), Publishes: slices.Contains(v.Publishing, word)}
+	if after := words[at+1:]; indexOfAny(after, v.Prepositions) > 0 {
+		reading.Object = Singular(after[indexOfAny(after, v.Prepositions)-1])
+	} else if at > 0 && len(after) == 0 {
+		reading.Object = Singular(words[at-1])
+	}
+	switch {
+	case reading.Undoes:
+	case reading.Sense == Effect && slices.Contains(v.Fleeting, reading.Object):
+		reading.Sense, reading.Word = Command, reading.Object
+	case v.isEffect(reading.Object) && slices.Contains(v.Completing, word):
+		reading.Sense, reading.Word = Effect, word+" "+reading.Object
+	case word == "write" && at > 0 && at == len(words)-1:
+		reading.Sense = Change // as a suffix it says only that the call is no read
+	}
+	return reading
+}
+
+func (v *Vocabulary) isEffect(word string) bool {
+	known := v.lookUp(word)
+	return known.sense == Effect && known.class != verb
+}
+
+func (v *Vocabulary) byNouns(words []string, inPath bool) Reading {
+	last := words[max(indexOfAny(words, v.Prepositions), 1)-1]
+	head, reading := v.lookUp(last), Reading{Object: Singular(last)}
+	at := slices.IndexFunc(words, func(word string) bool { return v.lookUp(word).class == either })
+	if at >= 0 && !slices.ContainsFunc(words[:at], func(word string) bool { return v.lookUp(word).class != 0 }) {
+		reading.Sense, reading.Word = v.lookUp(words[at]).sense, words[at]
+		switch {
+		case reading.Sense != Read && head.sense == Read, reading.Sense == Effect && head.sense == Command:
+			reading.Sense, reading.Word = Unclear, reading.Word+", "+last
+		case v.isEffect(last) && slices.Contains(v.Completing, reading.Word):
+			reading.Sense, reading.Word = Effect, reading.Word+" "+reading.Object
+		}
+		reading.Publishes = slices.Contains(v.Publishing, reading.Word)
+		return reading
+	}
+	if head.sense != Effect || inPath {
+		reading.Sense, reading.Word = head.sense, last
+	}
+	return reading
+}
+
+// opens returns the sense of what a clause opens, if it has no other verb.
+func (v *Vocabulary) opens(words []string, object string) Sense {
+	other := func(word string) bool {
+		class := v.lookUp(word).class
+		return (class == verb || class == either) && Singular(word) != object && !slices.Contains(v.Opened.By, word)
+	}
+	if slices.ContainsFunc(words, other) {
+		return Unknown
+	}
+	return v.opened[object]
 }
 
 // Path reads a URL's path by its last segment that is not an identifier. The
-// earlier ones name what that acts on, so /history/7/refund is a write.
+// earlier ones name what that acts on, so /history/7/refund is an effect.
 func (v *Vocabulary) Path(path string) Reading {
-	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == ':' })
+	segments := Segments(path)
 	for i, segment := range slices.Backward(segments) {
-		if reading := v.Name(segment); reading.Sense != Unknown {
-			return reading
-		}
-		if strings.ContainsAny(segment, "0123456789") {
-			continue
-		}
+		reading := v.name(segment, true)
+		var before entry
 		if i > 0 {
-			return v.leading(segments[i-1])
+			before = v.lookUp(strings.ToLower(segments[i-1]))
+		}
+		switch last := i == len(segments)-1; {
+		case reading.Sense == Unknown && IsIdentifier(segment):
+		case !reading.Verb && before.sense == Read && before.class != noun && reading.Sense != Unknown:
+			return v.name(segments[i-1]+" "+segment, true) // /search/issues
+		case reading.Sense == Unknown && i > 0:
+			return v.leading(segments[i-1], reading)
+		case !last && !reading.Verb && reading.Sense != Read && reading.Sense != Fresh && Singular(reading.Word) != strings.ToLower(segment):
+			return Reading{Object: reading.Object} // a member of a collection is posted to, to change it
+		case reading.Verb && reading.Object == "":
+			return v.withObject(reading, segments[:i])
+		default:
+			return reading
 		}
 	}
 	return Reading{}
 }
 
+// withObject gives a bare verb the collection before it: /payments/7/execute.
+func (v *Vocabulary) withObject(bare Reading, before []string) Reading {
+	for i, segment := range slices.Backward(before) {
+		if IsIdentifier(segment) {
+			continue
+		}
+		words := joinPhrases(Split(segment))
+		if len(words) == 0 {
+			break
+		}
+		bare.Object = Singular(words[len(words)-1])
+		// After an identifier, add and its like put something in: /orders/7/add.
+		if i == len(before)-1 || bare.Sense != Change {
+			if whole := v.clause([]string{bare.Word, bare.Object}, true); whole.Sense == Effect || i == len(before)-1 {
+				return whole
+			}
+		}
+		break
+	}
+	return bare
+}
+
 // leading reads the segment before one with no known word. That is its object
 // in /search/users, and perhaps an identifier in /status/nightly.
-func (v *Vocabulary) leading(segment string) Reading {
-	reading := v.Name(segment)
-	switch {
-	case !reading.noun:
-		return reading
+func (v *Vocabulary) leading(segment string, unknown Reading) Reading {
+	switch reading := v.name(segment, true); {
+	case reading.Verb:
+		return v.name(segment+" "+unknown.Object, true)
 	case reading.Sense == Read:
 		return Reading{Sense: Unclear, Word: reading.Word}
 	default:
-		return Reading{}
+		return unknown
 	}
 }
-
-// Split returns a name's words in lower case. They end at punctuation and
-// where camel case begins a new one.
-func Split(name string) []string {
-	var words []string
-	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-		start := 0
-		for i := 1; i < len(part); i++ {
-			if isUpper(part[i]) && (!isUpper(part[i-1]) || i+1 < len(part) && isLower(part[i+1])) {
-				words = append(words, strings.ToLower(part[start:i]))
-				start = i
-			}
-		}
-		words = append(words, strings.ToLower(part[start:]))
-	}
-	return words
-}
-
-func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
-func isLower(c byte) bool { return 'a' <= c && c <= 'z' }

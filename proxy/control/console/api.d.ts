@@ -38,6 +38,10 @@ declare namespace api {
     effect: string;
     session?: string;
     fingerprint: string;
+    kind?: string;
+    evidence?: string;
+    follows?: string;
+    why?: string;
     resembles?: { call: string; score: number };
     reason?: string;
     upstream_key?: string;

@@ -511,10 +511,24 @@ components:
         literal: { type: string }
         content: { type: string }
         account: { type: string, description: "Stands for the credentials." }
+        aliases: { type: array, items: { type: string }, description: "Further fingerprints that it is found by." }
+        claimed: { type: string, description: "Its fingerprint under the subject that its token names." }
+        place: { type: string, description: "Stands for the machine, namespace or settings that its host's name is bound to." }
+        connection: { type: string, description: "Stands for its MCP session." }
+        grant: { type: string, description: "Stands for the OAuth grant that its token came from." }
+        kind: { type: string, enum: [effect, change, handle, other, open], description: "Absent if a route decides." }
+        evidence: { type: string, description: "Why it is of that kind." }
+        lapse: { type: string, enum: [write, call], description: "What its caller must do for an equal call to be new." }
+        makes_nothing: { type: boolean, description: "Earlier replies of its operation showed no effect." }
+        after: { type: string, description: "The equal call that its caller meant it to come after." }
+        follows: { type: string, description: "The equal call before it." }
+        why: { type: string, description: "Why it was sent although it had an equal." }
+        unsure: { type: boolean, description: "It was sent only because it may have been wanted." }
         resembles: { $ref: "#/components/schemas/Resemblance" }
         reason: { type: string, description: "Why the status is what it is, where the result does not say." }
         upstream_key: { type: string }
         upstream_key_ttl_ns: { type: integer }
+        key_form: { type: string, description: "The version of a UUID that the application may have made." }
         created_at: { $ref: "#/components/schemas/Time" }
         deadline: { $ref: "#/components/schemas/Time", description: "When the send is over at the latest." }
         settled_at: { $ref: "#/components/schemas/Time" }
@@ -527,6 +541,7 @@ components:
         undelivered: { type: boolean, description: "The caller had hung up before the result came." }
         released: { type: boolean, description: "It answers no duplicate." }
         undoes: { type: string }
+        releases: { type: array, items: { type: string }, description: "The calls that it only seems to undo." }
         undone_by: { type: string }
         handles: { type: array, items: { type: string } }
         compensable: { type: boolean }
@@ -600,6 +615,7 @@ components:
         outcome: { type: string, description: "Empty for a stopped leak." }
         code: { type: string }
         detail: { type: string }
+        why: { type: string, description: "Why it was taken for a duplicate." }
         agent_id: { type: string }
         global_task_id: { type: string }
         session: { type: string }

@@ -44,3 +44,29 @@ func choosesAccount(variable string) bool {
 		}
 	})
 }
+
+// Settings returns all of an environment that could make a server another one,
+// though its name is the same. Any variable may, as PGDATABASE does, unless it
+// is known to describe the run.
+func Settings(environment []string) string {
+	settings := slices.DeleteFunc(slices.Clone(environment), describesRun)
+	slices.Sort(settings)
+	return "settings\x00" + strings.Join(settings, "\x00")
+}
+
+// These are whole names, first words and any words of the variables that
+// shells, terminals, launchers and tracers set anew for each run.
+var (
+	runNames = strings.Fields(`_ PATH PWD OLDPWD SHLVL SHELL HOSTNAME DISPLAY COLUMNS LINES LANG LANGUAGE TMPDIR TMP TEMP TERM COLORTERM
+		STY WINDOW WINDOWID EDITOR PAGER PS1 INIT_CWD TRACEPARENT TRACESTATE BAGGAGE NODE_EXTRA_CA_CERTS JOURNAL_STREAM`)
+	runPrefixes = strings.Fields(`SEMEL SSL SSH TERM ITERM KITTY WEZTERM ALACRITTY WT TMUX VSCODE GNOME DBUS XDG WAYLAND XPC LC LS NPM
+		OTEL POD RUNNER PYTEST`)
+	runWords = strings.Fields(`PID PPID RUN JOB WORKER AGENT ATTEMPT INVOCATION TRACE SPAN TTY PROXY BUNDLE`)
+)
+
+func describesRun(variable string) bool {
+	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+	words := strings.Split(name, "_")
+	return slices.Contains(runNames, name) || slices.Contains(runPrefixes, words[0]) ||
+		slices.ContainsFunc(words, func(word string) bool { return slices.Contains(runWords, word) })
+}

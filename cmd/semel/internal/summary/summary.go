@@ -32,6 +32,8 @@ const sawNothing = `semel: warning: saw no calls, so nothing was guarded. If the
 type Summary struct {
 	mu    sync.Mutex
 	hosts map[string]*counts
+	// doubts are in the order in which they were first seen.
+	doubts []*doubt
 }
 
 type counts struct {
@@ -55,6 +57,9 @@ func (s *Summary) Call(decision pipeline.Decision) {
 		one.passed = 1
 	}
 	s.add(decision.Host, one)
+	if decision.Join != "" {
+		s.addDoubt(decision)
+	}
 }
 
 // Bypass counts a connection that was not looked into.
@@ -89,6 +94,7 @@ func (s *Summary) Write(w io.Writer) {
 		fmt.Fprint(w, sawNothing)
 		return
 	}
+	defer s.writeDoubts(w)
 	hosts := slices.SortedFunc(maps.Keys(s.hosts), func(a, b string) int {
 		x, y := s.hosts[a], s.hosts[b]
 		return cmp.Or(y.guarded()-x.guarded(), y.passed-x.passed, strings.Compare(a, b))

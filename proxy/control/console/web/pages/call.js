@@ -43,7 +43,7 @@ function verdict(call) {
     default:
       return notice(
         "succeeded",
-        call.compensate_status === "done" ? "It took effect, and was undone" : "It took effect",
+        call.undone_by ? "It took effect, and was undone" : "It took effect",
         reason,
         replays > 0 && `Its result answered ${plural(replays, "duplicate")}, which the upstream never saw. `,
         call.undelivered && "Its caller had hung up before the result came. ",
@@ -65,6 +65,9 @@ const summary = (call) =>
         : "Built-in rules",
     ],
     ["Effect", call.effect],
+    ["Kind", call.kind && `${call.kind}: ${call.evidence}`],
+    ["Equal to", callLink(call.follows)],
+    ["Sent because", call.why],
     ["Upstream", `${call.host} · ${call.protocol.toUpperCase()}`],
     ["Made", time(call.created_at)],
     ["Took", took(call)],

@@ -1,0 +1,47 @@
+package rest
+
+import (
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
+)
+
+// traitsOf reports what a plain request shows of who made it, and what for.
+func traitsOf(call *adapters.Call) (traits []adapters.Trait) {
+	if fromBrowser(call.Request.Header) {
+		traits = append(traits, adapters.TraitBrowser)
+	}
+	if call.Method != http.MethodPost || call.Has(adapters.TraitProcedure) {
+		return traits
+	}
+	body := call.Body
+	last := strings.ToLower(path.Base(call.Path))
+	switch {
+	case jsondoc.Member(body, "grant_type") != nil:
+		traits = append(traits, adapters.TraitGrant)
+	case isInference(call.Path, body):
+		traits = append(traits, adapters.TraitInference)
+	case strings.HasPrefix(last, "graphql") || last == "gql" || jsondoc.Member(jsondoc.Member(body, "extensions"), "persistedQuery") != nil:
+		traits = append(traits, adapters.TraitGraphQLUnread)
+	}
+	return traits
+}
+
+// fromBrowser does not go by Sec-Fetch-Mode, which Node's fetch sends too. Over
+// plain HTTP a browser sends no Sec-Fetch header, but always an Origin.
+func fromBrowser(header http.Header) bool {
+	return len(header["Sec-Fetch-Site"]) > 0 || len(header["Origin"]) > 0 && strings.HasPrefix(header.Get("User-Agent"), "Mozilla/")
+}
+
+var promptFields = []string{"messages", "prompt", "input", "inputs", "contents", "instances", "inputText"}
+
+// isInference looks for a prompt, and a model in the body or the path.
+func isInference(target string, body any) bool {
+	_, named := jsondoc.Member(body, "model").(string)
+	named = named || jsondoc.Member(body, "anthropic_version") != nil || strings.Contains(target, "/model/") || strings.Contains(target, "/models/")
+	return named && slices.ContainsFunc(promptFields, func(name string) bool { return jsondoc.Member(body, name) != nil })
+}
