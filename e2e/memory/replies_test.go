@@ -103,6 +103,29 @@ func TestAnAddThatIsAnsweredWithAnothersRecord(t *testing.T) {
 	}
 }
 
+func TestAResultFromBeforeTheDeclarationIsScreenedAsItIsReplayed(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	up := site.Upstream(dictated)
+	const routes = "routes: [{name: all, match: {method: POST}}]\n"
+	site.Policy(routes)
+	kim := site.Sidecar("--session", "kim")
+	replies := map[string]string{"/search": `{"results":[` + kimsRecord + `,` + leesRecord + `]}`, "/memories": leesRecord}
+	post := func(path string) harness.Reply {
+		return kim.Post(up.URL+path, `{"user_id":"kim"}`, "X-Status: 200", "X-Body: "+replies[path])
+	}
+	wantBody(t, post("/search"), "secret")
+	wantBody(t, post("/memories"), "secret")
+
+	site.Policy(routes + fmt.Sprintf("memory: [{use: mem0, host: %q}]", up.Host))
+	kim.WaitLog("policy reloaded")
+	wantBody(t, post("/search").Want(t, 200, "replayed"), "tea", "!secret")
+	if reply := post("/memories").Want(t, 409, "already_done"); strings.Contains(reply.Body, "secret") {
+		t.Errorf("got %s", reply.Body)
+	}
+	up.WantCount(2)
+}
+
 func TestRecordsThatAPlatformGivesWithoutOwners(t *testing.T) {
 	t.Parallel()
 	site, up := guard(t, "mem0-platform", func(w http.ResponseWriter, r *http.Request) {

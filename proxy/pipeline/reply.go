@@ -69,9 +69,12 @@ func noReply(x *exchange, sent *upstream.Sent) error {
 }
 
 // answerDuplicate answers a call that does not execute.
-func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) error {
+func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) (err error) {
 	if refusal := refusalOf(verdict); refusal != nil {
 		return x.withHope(refusal)
+	}
+	if verdict.Response, err = p.screenedReplay(x, verdict.Response); err != nil {
+		return err
 	}
 	x.marked(adapters.Replayed, verdict.Record.ID)
 	p.recent.answered(x.plan, x.identity.Fingerprint, verdict.Record, 0)
