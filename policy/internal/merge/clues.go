@@ -38,6 +38,8 @@ func (c *Clues) examine(p place, older, newer, written any) {
 		}
 		return
 	}
+	// A patch's null removes a member at one server, and is stored at another.
+	older, newer, written = orNull(older), orNull(newer), orNull(written)
 	switch kept := p.same(newer, written); {
 	case p.same(older, newer):
 		c.Adds = c.Adds || !kept
@@ -108,4 +110,11 @@ func isNext(older, newer any) bool {
 	from, _, counts := count(older)
 	to, _, stillCounts := count(newer)
 	return counts && stillCounts && to.Sub(to, from).Cmp(big.NewRat(1, 1)) == 0
+}
+
+func orNull(value any) any {
+	if value == (absent{}) {
+		return nil
+	}
+	return value
 }

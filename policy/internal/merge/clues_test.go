@@ -15,6 +15,7 @@ func TestExamine(t *testing.T) {
 		{`{"a":0}`, `{"a":1}`, `{"a":1}`, Clues{}},
 		{`{"n":0}`, `{"n":5}`, `{"n":5}`, Clues{Recounts: true}},
 		{`{"at":0}`, `{"at":5}`, `{"at":0,"b":5}`, Clues{Adds: true}},
+		{`{"a":null}`, `{}`, `{"a":null,"b":5}`, Clues{Adds: true}},
 		{`null`, `{"a":5}`, `{"b":5}`, stale},
 
 		{`[1]`, `[1,2]`, `[1,3]`, stale},
