@@ -58,6 +58,8 @@ type Conflict struct {
 type Glance struct {
 	// Version is 0 if the document had none.
 	Version int64
+	// Held says that a write was under way, or could still land.
+	Held bool
 	// Unsettled says that a write by that reader could still land, and that this
 	// process was not waiting for its reply.
 	Unsettled bool
@@ -71,7 +73,7 @@ func (s *Store) Glance(ctx context.Context, reader Reader) (Glance, error) {
 	}
 	glance := Glance{Version: revisionOf(found(reply, 0))}
 	h, err := decodeHold(found(reply, 1))
-	if !h.over(time.Now()) && h.Agent == reader.Agent && h.Session == reader.Session {
+	if glance.Held = !h.over(time.Now()); glance.Held && h.Agent == reader.Agent && h.Session == reader.Session {
 		own := s.ownership.living()
 		glance.Unsettled = own == nil || own.name != h.Owner
 	}

@@ -59,23 +59,24 @@ func (p *Plan) findResource() {
 
 func (r *resource) access(p *Plan) *Access {
 	call := p.Call
-	found := func(rule *accessRule, bound binding, use Use) *Access {
-		return &Access{
-			Resource: r.Name, Use: use, Merges: r.OnConflict == "merge", SettlesIn: r.SettlesIn.or(30 * time.Second),
-			KeepsOlder: r.OlderReads != "forget", plan: p, of: r, rule: rule, bound: bound,
-		}
-	}
 	for _, rule := range r.Read {
 		if bound, ok := rule.bind(call); ok && rule.mayRead(call) {
-			return found(rule, bound, Reads)
+			return r.accessBy(p, rule, bound, Reads)
 		}
 	}
 	for _, rule := range r.Write {
 		if bound, ok := rule.bind(call); ok && rule.mayGuard(call) {
-			return found(rule, bound, cmp.Or(rule.Kind, useOf(call.Request.Method)))
+			return r.accessBy(p, rule, bound, cmp.Or(rule.Kind, useOf(call.Request.Method)))
 		}
 	}
 	return nil
+}
+
+func (r *resource) accessBy(p *Plan, rule *accessRule, bound binding, use Use) *Access {
+	return &Access{
+		Resource: r.Name, Use: use, Merges: r.OnConflict == "merge", KeepsOlder: r.OlderReads != "forget",
+		SettlesIn: r.SettlesIn.or(30 * time.Second), plan: p, of: r, rule: rule, bound: bound,
+	}
 }
 
 // mayRead reports whether a rule that holds was meant for this call.

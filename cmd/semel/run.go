@@ -106,7 +106,7 @@ func (f *runFlags) launch(ctx context.Context, args []string, seen *summary.Summ
 	}
 	defer listener.Close()
 
-	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{onCall: seen.Call, onBypass: seen.Bypass})
+	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{onCall: seen.Call, onBypass: seen.Bypass, onOverwrite: seen.Overwrite})
 	if err != nil {
 		return agentEnd{}, err
 	}

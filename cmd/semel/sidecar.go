@@ -48,9 +48,10 @@ func addUpstreamFlags(command *cobra.Command, common *commonFlags) *sidecarFlags
 // sidecarOptions are what differs between those commands. All are optional.
 type sidecarOptions struct {
 	// listeners are the sidecar's own addresses, to which it must never chain.
-	listeners []net.Addr
-	onCall    func(pipeline.Decision)
-	onBypass  func(capture.Bypass)
+	listeners   []net.Addr
+	onCall      func(pipeline.Decision)
+	onBypass    func(capture.Bypass)
+	onOverwrite func(pipeline.Overwrite)
 	// policy is a file that the command has opened, and watches, itself.
 	policy *policyfile.File
 	// environment stands for the settings of a stdio server that has no name of the user's.
@@ -119,6 +120,7 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		Local:     local,
 		Log:       s.log,
 		Report:    s.reportCall,
+		Overwrote: s.options.onOverwrite,
 	})
 
 	chores, stop := context.WithCancel(context.WithoutCancel(ctx))

@@ -20,7 +20,7 @@ func newSuggestCommand() *cobra.Command {
 		Short: "Say what was stopped, and propose rules for what was not",
 		Long: `Read the ledger, count what was stopped or would have been, and propose rules for
 equal calls that were both sent, for calls that differed in one field, for repeats
-that look like polling, and for URLs that were read and then replaced.
+that look like polling, and for URLs at which a PUT overwrote a write, or could.
 
 The output is a policy file, with the counts and the evidence in comments. Each
 rule is only a proposal: check it against what the upstream does.`,

@@ -19,6 +19,7 @@ const (
 	SentAgain     Kind = "sent_again"
 	Polling       Kind = "polling"
 	ReadThenWrite Kind = "read_then_write"
+	Overwrite     Kind = "overwrite"
 )
 
 // Proposal is a rule that someone who knows the upstream should consider.
@@ -77,7 +78,7 @@ func write(proposals []Proposal) string {
 		}
 		written = append(written, p.target.name)
 		section, key := &routes, "routes:\n"
-		if p.Kind == ReadThenWrite {
+		if p.Kind == ReadThenWrite || p.Kind == Overwrite {
 			section, key = &resources, "resources:\n"
 		}
 		text := writeTarget(p.target, proposals[i:])

@@ -74,12 +74,22 @@ func mayBePoll(call *recalled) bool {
 	})
 }
 
-// rewrites proposes a resource for each kind of URL that was read and then put.
+// rewrites proposes a resource for each kind of URL at which a PUT overwrote a
+// write, or could have.
 func rewrites(events []coordstore.Event) (proposals []Proposal) {
+	lost := resourcesFor(events, coordstore.Overwritten, Overwrite, "a PUT to this URL overwrote a write that its agent had not read")
+	atRisk := resourcesFor(events, coordstore.ReadThenWritten, ReadThenWrite,
+		"this URL was read and then replaced with PUT, which can overwrite another agent's change")
+	return append(lost, slices.DeleteFunc(atRisk, func(risk Proposal) bool {
+		return slices.ContainsFunc(lost, func(p Proposal) bool { return p.Route == risk.Route })
+	})...)
+}
+
+func resourcesFor(events []coordstore.Event, code adapters.Code, kind Kind, reason string) (proposals []Proposal) {
 	for _, event := range events {
 		_, url, _ := strings.Cut(event.Operation, " ")
 		host, path, found := strings.Cut(url, "/")
-		if event.Code != coordstore.ReadThenWritten || !found {
+		if event.Code != code || !found {
 			continue
 		}
 		name := host + policy.GeneralPath("/"+path)
@@ -88,8 +98,7 @@ func rewrites(events []coordstore.Event) (proposals []Proposal) {
 			continue
 		}
 		proposals = append(proposals, Proposal{
-			Kind: ReadThenWrite, Route: name, Count: event.Count, Calls: []string{},
-			Reason: "this URL was read and then replaced with PUT, which can overwrite another agent's change", Rule: "resources",
+			Kind: kind, Route: name, Count: event.Count, Calls: []string{}, Reason: reason, Rule: "resources",
 			target: target{name: name, match: policy.MatchOf("host", host, "path", policy.GeneralPath("/"+path))},
 		})
 	}

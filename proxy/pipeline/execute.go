@@ -26,6 +26,7 @@ func (p *Pipeline) execute(ctx context.Context, x *exchange, attempt *coordstore
 	defer func() { p.settle(ctx, x, attempt, sent) }()
 
 	return p.screened(ctx, x, func() *upstream.Sent {
+		defer p.beginEdit(x).End(ctx)
 		if err := p.prepare(context.WithoutCancel(ctx), x, attempt); err != nil {
 			return &upstream.Sent{Outcome: adapters.Failed, Err: withheld{err}}
 		}

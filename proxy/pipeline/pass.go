@@ -13,7 +13,6 @@ import (
 
 // pass streams a call through unguarded.
 func (p *Pipeline) pass(x *exchange) error {
-	p.noteRewrite(x)
 	if x.plan.Writes {
 		p.recent.arrive(x.plan, "")
 	}
@@ -31,8 +30,14 @@ func (p *Pipeline) pass(x *exchange) error {
 	if x.write != nil {
 		x.write.Passed()
 	}
+	edit := p.beginEdit(x)
+	if edit != nil && x.call.Has(adapters.TraitProcedure) && x.call.Request.State == adapters.Held {
+		return p.passEdit(x, edit)
+	}
 	var inspect func(*http.Response)
-	if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
+	if edit != nil {
+		inspect = func(*http.Response) { edit.End(x.r.Context()) }
+	} else if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
 		inspect = func(response *http.Response) { watcher.Watch(response, p.progress(x)) }
 	} else if x.call.Has(adapters.TraitGrant) {
 		inspect = func(response *http.Response) { p.noteGrant(x, response) }
@@ -41,7 +46,7 @@ func (p *Pipeline) pass(x *exchange) error {
 }
 
 func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
-	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, inspect); err != nil {
+	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, p.watchURL(x, inspect)); err != nil {
 		return x.unanswered(err)
 	}
 	return nil

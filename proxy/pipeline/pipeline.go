@@ -24,7 +24,7 @@ import (
 	"github.com/semel-proxy/semel/proxy/versions"
 )
 
-// Config is what a pipeline is made of. Only Report may be nil.
+// Config is what a pipeline is made of. Only Report and Overwrote may be nil.
 type Config struct {
 	// Adapters are asked in order. The last must accept every request.
 	Adapters []adapters.Adapter
@@ -39,6 +39,8 @@ type Config struct {
 	Log   *slog.Logger
 	// Report is told of each request as it ends. It must not block.
 	Report func(Decision)
+	// Overwrote is told of lost updates, within a few seconds and by the end of Drain.
+	Overwrote func(Overwrite)
 }
 
 // Pipeline guards the calls of one agent. It is safe for concurrent use.
@@ -54,12 +56,13 @@ type Pipeline struct {
 	grants    grants
 	storeDown atomic.Bool
 	load      load
-	reads     reads
+	rewrites  *rewrites
 }
 
 // New returns a pipeline.
 func New(config Config) *Pipeline {
 	p := &Pipeline{config: config, store: config.Store, transport: config.Transport, recent: newRecent(), grants: newGrants()}
+	p.rewrites = newRewrites()
 	p.isolation = isolation.New(config.Store, config.Log)
 	p.handler = http.HandlerFunc(p.serve)
 	for _, adapter := range slices.Backward(config.Adapters) {
@@ -126,5 +129,6 @@ func (p *Pipeline) Drain(ctx context.Context) error {
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
+	p.compareWrites(ctx)
 	return p.store.Flush(ctx)
 }

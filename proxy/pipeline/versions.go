@@ -9,12 +9,14 @@ import (
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/upstream"
+	"github.com/semel-proxy/semel/proxy/versions"
 )
 
 // noteBase begins a read of a resource, or finds the base that a write starts from.
 func (p *Pipeline) noteBase(x *exchange) (err error) {
 	switch access, memory := x.plan.Access, x.policy.BaseMemory(); {
 	case access == nil:
+		p.watchPatch(x)
 	case access.Use == policy.Reads && x.plan.Observe:
 		p.versions.Observe(x.plan, memory)
 	case access.Use == policy.Reads:
@@ -54,6 +56,25 @@ func (p *Pipeline) passRead(x *exchange) error {
 		x.read.Lost()
 	}
 	return err
+}
+
+// beginEdit returns nil unless the call is undeclared, and may change a document
+// that its caller has read.
+func (p *Pipeline) beginEdit(x *exchange) *versions.Edit {
+	if x.w == nil { // the sidecar's own call
+		return nil
+	}
+	return p.versions.BeginEdit(x.r.Context(), x.plan, x.policy.BaseMemory())
+}
+
+// passEdit sends such a call whose reply may begin before its work is done.
+func (p *Pipeline) passEdit(x *exchange, edit *versions.Edit) error {
+	sent := upstream.Send(x.r.Context(), p.transport, x.call, x.caller, upstream.Rules{})
+	x.later(sent.Close)
+	if edit.End(x.r.Context()); sent.Answer == nil {
+		return x.unanswered(sent.Err)
+	}
+	return p.reply(x, sent)
 }
 
 // identify returns a call's identity, which for a resource's write covers its base.

@@ -33,7 +33,8 @@ type Summary struct {
 	mu    sync.Mutex
 	hosts map[string]*counts
 	// doubts are in the order in which they were first seen.
-	doubts []*doubt
+	doubts     []*doubt
+	overwrites []pipeline.Overwrite
 }
 
 type counts struct {
@@ -95,6 +96,7 @@ func (s *Summary) Write(w io.Writer) {
 		return
 	}
 	defer s.writeDoubts(w)
+	defer s.writeOverwrites(w)
 	hosts := slices.SortedFunc(maps.Keys(s.hosts), func(a, b string) int {
 		x, y := s.hosts[a], s.hosts[b]
 		return cmp.Or(y.guarded()-x.guarded(), y.passed-x.passed, strings.Compare(a, b))
