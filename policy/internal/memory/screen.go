@@ -138,6 +138,9 @@ func (s *screener) keep(h *Holder, item any) bool {
 	if known = known || required; !known {
 		record.Owner, known = s.Owners[record.ID]
 	}
+	if !known {
+		s.walk(item, nil, lenient) // it may be no record, but a wrapping of some
+	}
 
 	if !known || record.Owner != "" && s.Allowed(record.Owner) {
 		s.Kept = append(s.Kept, record)
