@@ -65,7 +65,7 @@ const (
 	TraitMutation      Trait = "mutation"       // GraphQL with a mutation in it
 	TraitGraphQLUnread Trait = "graphql-unread" // GraphQL whose operation cannot be seen
 	TraitBrowser       Trait = "browser"        // made by a page in a browser
-	TraitGrant         Trait = "grant"          // an OAuth request for a token
+	TraitGrant         Trait = "grant"          // an exchange of one credential for another
 	TraitInference     Trait = "inference"      // a prompt for a model, in any API
 	TraitStateful      Trait = "stateful"       // a turn in a conversation that the server keeps
 )

@@ -67,6 +67,8 @@ type Refusal struct {
 	Members map[string]any
 	// MayPass says that a retry can help, though it cannot with this code as a rule.
 	MayPass bool
+	// Lasting says that no retry can help, though one can with this code as a rule.
+	Lasting bool
 }
 
 // Refuse returns a refusal with the code's usual status.
@@ -93,6 +95,6 @@ func (r *Refusal) With(name string, value any) *Refusal {
 func (r *Refusal) Title() string { return codes[r.Code].title }
 
 // Retryable reports whether sending the same call again can help.
-func (r *Refusal) Retryable() bool { return codes[r.Code].retry || r.MayPass }
+func (r *Refusal) Retryable() bool { return codes[r.Code].retry && !r.Lasting || r.MayPass }
 
 func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Detail }

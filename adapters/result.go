@@ -49,6 +49,8 @@ type Response struct {
 	// Partial says that the body was too large to keep, or has been dropped
 	// since. Such a response cannot be replayed.
 	Partial bool
+	// Echoes are secrets of the request that the result repeats.
+	Echoes []string
 }
 
 // Answer is an upstream's reply, read as far as its outcome.

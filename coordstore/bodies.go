@@ -79,6 +79,7 @@ type responseHead struct {
 	Error   string     `json:"error,omitempty"`
 	Partial bool       `json:"partial,omitempty"`
 	Reply   *replyHead `json:"reply,omitempty"`
+	Echoes  []string   `json:"echoes,omitempty"`
 	// DataIsBody and TextIsBody save storing the same bytes twice.
 	DataIsBody bool `json:"data_is_body,omitempty"`
 	TextIsBody bool `json:"text_is_body,omitempty"`
@@ -107,7 +108,7 @@ func (s *Store) putResponse(id string, response adapters.Response, limit int64) 
 
 func responseParts(response adapters.Response) [][]byte {
 	result := response.Result
-	head := responseHead{OK: result.OK, Status: result.Status, Error: result.Error, Partial: response.Partial}
+	head := responseHead{OK: result.OK, Status: result.Status, Error: result.Error, Partial: response.Partial, Echoes: response.Echoes}
 	var body []byte
 	if reply := response.Reply; reply != nil {
 		body = reply.Body
@@ -142,6 +143,7 @@ func (s *Store) openResponse(kv *mvccpb.KeyValue) (adapters.Response, error) {
 	response := adapters.Response{
 		Result:  adapters.Result{OK: head.OK, Status: head.Status, Text: string(text), Error: head.Error},
 		Partial: head.Partial,
+		Echoes:  head.Echoes,
 	}
 	if len(data) > 0 {
 		response.Result.Data = data

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
 )
 
 // Query chooses records for a listing.
@@ -85,16 +86,27 @@ func (s *Store) scanRecords(ctx context.Context, start, end string, visit func(*
 	})
 }
 
-// Call returns one record with its whole result, or [ErrNotFound].
+// Call returns one record with its result as anyone may see it, which is without
+// its secrets, or [ErrNotFound].
 func (s *Store) Call(ctx context.Context, id string) (*Record, error) {
 	seen, err := s.inspect(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	if seen.prior.Result != nil {
-		seen.prior.Result = &seen.response.Result
+		seen.prior.Result = new(policy.ConcealResult(seen.response.Result, seen.response.Echoes...))
 	}
 	return seen.prior, nil
+}
+
+// Result returns a call's result with its secrets, which must not be shown. It is
+// nil if the call has none.
+func (s *Store) Result(ctx context.Context, id string) (*adapters.Result, error) {
+	seen, err := s.inspect(ctx, id)
+	if err != nil || seen.prior.Result == nil {
+		return nil, err
+	}
+	return &seen.response.Result, nil
 }
 
 // Resolution is someone's word on an unknown call.

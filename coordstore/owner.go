@@ -52,6 +52,10 @@ func (s *Store) owner(ctx context.Context) (string, error) {
 		return current.name, nil
 	}
 
+	// A claim needs a lease, and no lease outlives the data, so this is the time to look.
+	if err := s.recheck(ctx); err != nil {
+		return "", err
+	}
 	lease, err := s.grant(ctx)
 	if err != nil {
 		return "", err

@@ -59,8 +59,8 @@ func newSimilar(w Wording, match *Candidate, now time.Time) *Similar {
 	return &Similar{
 		ID: SimilarID(w.Call.Fingerprint), OnSimilar: w.Text.OnSimilar, Observed: w.Call.Observed,
 		Score: match.Score, Judged: w.Text.Judge != nil,
-		Agent: w.Call.Agent, Task: w.Call.Task, Operation: w.Call.Operation, Route: w.Call.Route, Text: w.Text.Value,
-		EarlierCall: match.Record.ID, EarlierFingerprint: match.Record.Fingerprint, EarlierText: match.Text,
+		Agent: w.Call.Agent, Task: w.Call.Task, Operation: w.Call.Operation, Route: w.Call.Route, Text: policy.Conceal(w.Text.Value),
+		EarlierCall: match.Record.ID, EarlierFingerprint: match.Record.Fingerprint, EarlierText: policy.Conceal(match.Text),
 		At: now.UTC(), Until: match.Record.CreatedAt.Add(match.Record.Window).UTC(),
 	}
 }

@@ -22,6 +22,7 @@ package coordstore
 import (
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,6 +42,13 @@ var (
 	ErrNewerFormat = errors.New("the store was written by a newer release of Semel")
 	// ErrUnavailable wraps every failure to get an answer from etcd.
 	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrReplaced means that etcd no longer holds the ledger that this process has
+	// used. It comes wrapped in ErrUnavailable.
+	ErrReplaced = errors.New("the store has lost its data since this process began to use it; " +
+		"put the data back, or restart this process to go on with an empty ledger")
+	// ErrTooLarge means that etcd takes no transaction of that size. It comes wrapped
+	// in ErrUnavailable.
+	ErrTooLarge = errors.New("the record is larger than the ledger takes")
 	// ErrNotFound means that nothing has the given ID.
 	ErrNotFound = errors.New("not found")
 )
@@ -63,8 +71,8 @@ type Store struct {
 	life context.Context
 	end  context.CancelFunc
 
-	checked    atomic.Bool  // the secret and the format are known to match
-	unanswered atomic.Int64 // claims that may or may not have been committed
+	checked    atomic.Pointer[meta] // of the store, once its secret and format are known to match
+	unanswered atomic.Int64         // claims that may or may not have been committed
 	reading    batcher
 	writing    batcher
 	hints      hints
@@ -99,10 +107,7 @@ func Open(ctx context.Context, client *clientv3.Client, secret []byte, log *slog
 func (s *Store) FingerprintKey() []byte { return s.vault.fingerprintKey }
 
 // Ping reports whether the store can be read now.
-func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.read(ctx, clientv3.OpGet(metaKey))
-	return err
-}
+func (s *Store) Ping(ctx context.Context) error { return s.recheck(ctx) }
 
 // Flush waits until every settle and note so far is committed.
 func (s *Store) Flush(ctx context.Context) error {
@@ -126,18 +131,20 @@ func (s *Store) Close() error {
 type meta struct {
 	Format      int    `json:"format"`
 	SecretCheck []byte `json:"secret_check"`
+	// ID tells a store from one made in its place. The first release wrote none.
+	ID string `json:"id,omitempty"`
 }
 
 // check makes sure, once, that this process may use the store. The first
 // process ever to do so sets the secret.
 func (s *Store) check(ctx context.Context) error {
-	if s.checked.Load() {
+	if s.checked.Load() != nil {
 		return nil
 	}
 	get := []clientv3.Op{clientv3.OpGet(metaKey)}
 	reply, err := s.repeat(ctx, txn{then: get})
 	if err == nil && found(reply, 0) == nil {
-		put := putJSON(metaKey, meta{Format: format, SecretCheck: s.vault.secretCheck})
+		put := putJSON(metaKey, meta{Format: format, SecretCheck: s.vault.secretCheck, ID: rand.Text()})
 		reply, err = s.repeat(ctx, txn{when: []clientv3.Cmp{at(metaKey, 0)}, then: append([]clientv3.Op{put}, get...), otherwise: get})
 	}
 	if err != nil {
@@ -154,6 +161,25 @@ func (s *Store) check(ctx context.Context) error {
 	if !hmac.Equal(stored.SecretCheck, s.vault.secretCheck) {
 		return ErrWrongSecret
 	}
-	s.checked.Store(true)
+	s.checked.CompareAndSwap(nil, &stored)
 	return nil
+}
+
+// recheck makes sure that the store is still the one that was checked. An empty
+// one in its place would let every duplicate through.
+func (s *Store) recheck(ctx context.Context) error {
+	reply, err := s.read(ctx, clientv3.OpGet(metaKey))
+	if err != nil {
+		return err
+	}
+	var stored meta
+	if kv := found(reply, 0); kv == nil || json.Unmarshal(kv.Value, &stored) != nil || stored.ID != s.checked.Load().ID {
+		return fmt.Errorf("%w: %w", ErrUnavailable, ErrReplaced)
+	}
+	return nil
+}
+
+// Lasting reports whether a failure of the store will last until someone mends it.
+func Lasting(err error) bool {
+	return errors.Is(err, ErrWrongSecret) || errors.Is(err, ErrNewerFormat) || rejected(err)
 }

@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 )
 
@@ -57,7 +60,25 @@ func (s *Store) repeat(ctx context.Context, t txn) (reply *clientv3.TxnResponse,
 		send = s.send
 		return err
 	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = s.withCause(err)
+	}
 	return reply, err
+}
+
+// withCause adds why the client has no connection, which it reports as a deadline.
+// A request that does not wait for one is told at once.
+func (s *Store) withCause(timeout error) error {
+	conn := s.client.ActiveConnection()
+	if conn.GetState() != connectivity.TransientFailure {
+		return timeout
+	}
+	ctx, cancel := context.WithTimeout(s.life, 20*time.Millisecond)
+	defer cancel()
+	if _, err := etcdserverpb.NewMaintenanceClient(conn).Status(ctx, &etcdserverpb.StatusRequest{}); status.Code(err) == codes.Unavailable {
+		return fmt.Errorf("%w (%s)", timeout, status.Convert(err).Message())
+	}
+	return timeout
 }
 
 func (s *Store) send(ctx context.Context, t txn) (*clientv3.TxnResponse, error) {
@@ -73,6 +94,9 @@ func retry(ctx context.Context, request func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
+		if tooLarge(err) {
+			err = fmt.Errorf("%w: %w", ErrTooLarge, err)
+		}
 		if rejected(err) || errors.Is(err, rpctypes.ErrNoSpace) || !pause(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
@@ -85,7 +109,14 @@ func rejected(err error) bool {
 	if known, ok := errors.AsType[rpctypes.EtcdError](err); ok {
 		code = known.Code()
 	}
-	return code == codes.InvalidArgument || code == codes.PermissionDenied || code == codes.OutOfRange
+	return code == codes.InvalidArgument || code == codes.PermissionDenied || code == codes.OutOfRange ||
+		errors.Is(err, ErrTooLarge) || errors.Is(err, ErrReplaced)
+}
+
+// tooLarge knows etcd's limit on a request, and gRPC's on either side.
+func tooLarge(err error) bool {
+	return errors.Is(err, rpctypes.ErrRequestTooLarge) ||
+		status.Code(err) == codes.ResourceExhausted && strings.Contains(err.Error(), "larger than max")
 }
 
 // scan visits the keys from start up to end in order, a page at a time, while

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/coordstore/internal/index"
+	"github.com/semel-proxy/semel/policy"
 )
 
 const (
@@ -104,7 +106,7 @@ func (v *View) findByBody(ctx context.Context, m *mirror, f Filter) (page Page[i
 			return page, err
 		}
 		for i, place := range batch {
-			if v.store.sealedContains(found(reply, 2*i), text) || v.store.sealedContains(found(reply, 2*i+1), text) {
+			if v.store.requestContains(found(reply, 2*i), text) || v.store.resultContains(found(reply, 2*i+1), text) {
 				page.Items = append(page.Items, place)
 			}
 			if opened++; opened < len(candidates.Items) && (len(page.Items) == limit || time.Since(began) > maxOpening) {
@@ -117,13 +119,30 @@ func (v *View) findByBody(ctx context.Context, m *mirror, f Filter) (page Page[i
 	return page, nil
 }
 
-// sealedContains reports whether a sealed value can be opened, and has the lower-case text.
-func (s *Store) sealedContains(kv *mvccpb.KeyValue, text []byte) bool {
+// requestContains reports whether a sealed request shows the lower-case text.
+func (s *Store) requestContains(kv *mvccpb.KeyValue, text []byte) bool {
 	if kv == nil {
 		return false
 	}
 	parts, _ := s.vault.open(string(kv.Key), kv.Value, 1) // the call's own page reports a damaged one
-	return slices.ContainsFunc(parts, func(part []byte) bool { return bytes.Contains(bytes.ToLower(part), text) })
+	return slices.ContainsFunc(parts, func(part []byte) bool { return shows(part, text, nil) })
+}
+
+// resultContains is requestContains for a response, of which only the result is shown.
+func (s *Store) resultContains(kv *mvccpb.KeyValue, text []byte) bool {
+	if kv == nil {
+		return false
+	}
+	response, _ := s.openResponse(kv) // likewise
+	result := response.Result
+	return slices.ContainsFunc([][]byte{result.Data, []byte(result.Text), []byte(result.Error)}, func(part []byte) bool {
+		return shows(part, text, response.Echoes)
+	})
+}
+
+// shows does not find what is concealed, or a search would spell a secret out.
+func shows(part, text []byte, echoes []string) bool {
+	return bytes.Contains(bytes.ToLower(part), text) && strings.Contains(strings.ToLower(policy.Conceal(string(part), echoes...)), string(text))
 }
 
 // readPage reads the keys that were found, unless finding them failed. It leaves

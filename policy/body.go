@@ -2,14 +2,21 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 )
 
 // SelectsFromBody reports whether a rule may look into any part of the call's
 // body, or change it. Any other plan works with a body that has packed parts.
 func (p *Plan) SelectsFromBody() bool {
-	return p.memory != nil || p.Access != nil || p.route.selects()
+	return p.memory != nil || p.Access != nil || p.route.selects() || p.Call.Method == methodTool && jsondoc.Any(p.Call.Body, holdsGoAhead)
+}
+
+func holdsGoAhead(_ string, value any) bool {
+	text, _ := value.(string)
+	return strings.Contains(text, "]") && goAheadSyntax().MatchString(text)
 }
 
 func (r *route) selects() bool {

@@ -24,6 +24,8 @@ type defaults struct {
 	NotContent  []glob           `yaml:"not_content"`
 	Credentials places           `yaml:"credentials"`
 	Secrets     places           `yaml:"secrets"`
+	Unstored    []glob           `yaml:"unstored"`
+	Unshown     []glob           `yaml:"unshown"`
 	Signed      places           `yaml:"signed"`
 	AttemptKeys []attemptKey     `yaml:"attempt_keys"`
 

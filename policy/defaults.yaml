@@ -416,6 +416,14 @@ secrets:
     - /trigger/**/with/key/{secret}
     - /bot*:{secret}/*
 
+# Further names of secrets, in a body or within a text such as GraphQL. They do not
+# bear on fingerprints. A read-back or a compensation may need a field such as
+# client_token, so the second list is stored, but is never shown.
+unstored: ["*accesstoken", "*refreshtoken", "*authtoken", "*apitoken", "*securitytoken", "*identitytoken",
+  privatetoken, subjecttoken, samlassertion, codeverifier, devicecode, "*privatekey", "*secretaccesskey",
+  secretstring, "*connectionstring", proxyauthorization]
+unshown: ["*token", "*secrets", "*credential", "*accesskey", "*signingkey", cookie, setcookie, jwt, referer]
+
 # A request with one of these is signed: nothing that it already has is changed.
 signed:
   authorization: ["aws4-*", "aws *", "signature *", "oauth *", "hawk *", "*hmac*", "sharedkey*", "digest *", "amzn-pay-*"]

@@ -84,7 +84,8 @@ func holdsRedacted(value any) bool {
 		}
 		return false
 	}
-	return value == redacted
+	text, _ := value.(string)
+	return strings.Contains(text, redacted)
 }
 
 // value returns what a selector found. Leaving a value out instead could turn

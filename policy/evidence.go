@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"iter"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 	"github.com/semel-proxy/semel/policy/internal/words"
 )
 
@@ -71,21 +73,15 @@ func (p *Plan) requestFields() iter.Seq2[string, string] {
 }
 
 func yieldFields(name string, value any, yield func(string, string) bool) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		for member, inner := range value {
-			if !yieldFields(member, inner, yield) {
-				return false
-			}
+	return !jsondoc.Any(value, func(member string, value any) bool {
+		switch value := value.(type) {
+		case string:
+			return !yield(cmp.Or(member, name), value)
+		case json.Number:
+			return !yield(cmp.Or(member, name), string(value))
 		}
-	case []any:
-		return !slices.ContainsFunc(value, func(item any) bool { return !yieldFields(name, item, yield) })
-	case string:
-		return yield(name, value)
-	case json.Number:
-		return yield(name, string(value))
-	}
-	return true
+		return false
+	})
 }
 
 // thing is something that a call made, or names.

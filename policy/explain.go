@@ -64,11 +64,11 @@ func (p *Plan) contentParts(basis map[string]any) []Part {
 			members, _ := value.(map[string]any)
 			parts = append(parts, p.headParts(name, members)...)
 		case inBody:
-			parts = appendLeaves(parts, "$.body", p.blanked(value))
+			parts = appendLeaves(parts, "$.body", forStoring().value(value))
 		case "same_by":
-			parts = appendLeaves(parts, name, p.blanked(value))
+			parts = appendLeaves(parts, name, forStoring().value(value))
 		default:
-			parts = append(parts, Part{name, p.blanked(value)})
+			parts = append(parts, Part{name, forStoring().value(value)})
 		}
 	}
 	// What says where the call goes comes before what it carries.
@@ -89,6 +89,7 @@ func (p *Plan) headParts(root string, members map[string]any) (parts []Part) {
 			part.Name = "query"
 			part.Value, _ = p.splitQuery(p.Call.Request.URL.RawQuery)
 		}
+		part.Value = forStoring().value(part.Value)
 		parts = append(parts, part)
 	}
 	return parts

@@ -117,6 +117,8 @@ func (m *match) mayGuard(call *adapters.Call) bool {
 	switch {
 	case call.Request.Header.Get("Upgrade") != "" && call.Request.Method == http.MethodGet:
 		return false
+	case call.Has(adapters.TraitGrant):
+		return false // whose request and reply are both credentials
 	case isMessaging(call) && call.Malformed == nil:
 		named := call.Method != call.Request.Method && slices.Contains(m.Method, method(call.Method))
 		return !call.Has(adapters.TraitNotification) && (named || call.Method == methodTool || call.Has(adapters.TraitMessage))

@@ -9,11 +9,13 @@ import (
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/jsondoc"
+	"github.com/semel-proxy/semel/policy/internal/secret"
 )
 
 const (
 	// redacted stands where a secret was.
-	redacted = "[redacted]"
+	redacted = secret.Mark
+	referer  = "Referer"
 	// shortestSecret is the least length at which a path's segment is taken for one.
 	shortestSecret = 20
 )
@@ -27,10 +29,9 @@ func (p *Plan) Redact() (request *adapters.Request, whole bool) {
 	request.URL = p.redactURL()
 	request.Header = p.RedactHeader(request.Header)
 	request.Trailer = p.RedactHeader(request.Trailer)
-	if !whole {
-		// MCP repeats some arguments in headers.
-		maps.DeleteFunc(request.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-Param-") })
-	}
+	maps.DeleteFunc(request.Header, func(name string, values []string) bool {
+		return p.holdsSecret(name, values) || !whole && strings.HasPrefix(name, "Mcp-Param-") // in which MCP repeats some arguments
+	})
 	return request, whole
 }
 
@@ -50,39 +51,41 @@ func (p *Plan) redactURL() *url.URL {
 // redactBody looks at all of a JSON message, since a protocol's envelope can
 // hold secrets outside the call's body.
 func (p *Plan) redactBody() (request *adapters.Request, whole bool) {
-	request = p.Call.Request
+	request, conceal := p.Call.Request, forStoring()
+	plain, _ := request.Plain()
+	if limit := p.policy.Limits().StoredRequest; int64(max(len(request.Body), len(plain))) > limit {
+		unread := request.WithBody(nil) // none of it is stored, so none need be searched
+		unread.State = adapters.Oversize
+		return unread, false
+	}
 	if message, isJSON := request.JSON(); isJSON {
-		if !p.hasSecret(message) {
+		if !conceal.finds(message) {
 			return request, true
 		}
-		text, _ := jsondoc.Marshal(p.blanked(message)) // a value always marshals
+		text, _ := jsondoc.Marshal(conceal.value(message)) // a value always marshals
 		return request.WithBody(text), false
 	}
-	if p.Call.Opaque && p.namesSecret(request) {
+	if p.Call.Opaque && (namesSecret(plain) || conceal.finds(string(plain))) {
 		return request.WithBody(nil), false
 	}
-	if !p.hasSecret(p.Call.Body) {
+	if !conceal.finds(p.Call.Body) {
 		return request, true
 	}
-	if edited, err := p.Call.Codec.Edit(adapters.Edit{Body: p.blanked(p.Call.Body)}); err == nil && edited != p.Call {
+	if edited, err := p.Call.Codec.Edit(adapters.Edit{Body: conceal.value(p.Call.Body)}); err == nil && edited != p.Call {
 		return edited.Request, false
 	}
 	return request.WithBody(nil), false
 }
 
-// namesSecret reports whether a body that did not parse, and is short enough to
-// be stored, has a secret's name where JSON, a form or XML would put one.
-func (p *Plan) namesSecret(request *adapters.Request) bool {
-	if int64(len(request.Body)) > p.policy.Limits().StoredRequest {
-		return false
-	}
-	plain, _ := request.Plain()
+// namesSecret reports whether a body that did not parse has a secret's name where
+// JSON, a form or XML would put one.
+func namesSecret(plain []byte) bool {
 	start := 0
 	for i, c := range plain {
 		if isAlphanumeric(c) || c == '_' || c == '-' {
 			continue
 		}
-		if i > start && strings.IndexByte(`"'=:>]`, c) >= 0 && p.isSecretField(string(plain[start:i])) {
+		if i > start && strings.IndexByte(`"'=:>]`, c) >= 0 && forStoring().Field(string(plain[start:i])) {
 			return true
 		}
 		start = i + 1
@@ -99,7 +102,7 @@ func (p *Plan) redactPath(path string) string {
 	for i := range p.policy.builtin.Secrets.Paths {
 		template := &p.policy.builtin.Secrets.Paths[i]
 		params, _ := template.bind(normal)
-		if secret, _ := params["secret"].(string); len(secret) >= shortestSecret {
+		if segment, _ := params["secret"].(string); len(segment) >= shortestSecret {
 			return strings.Replace(template.blank(normal), "{secret}", "*", 1)
 		}
 	}
@@ -111,7 +114,7 @@ func (p *Plan) redactPath(path string) string {
 func (p *Plan) Lend(stored *adapters.Request) *adapters.Request {
 	lent, own := stored.Clone(), p.Call.Request
 	for name, values := range own.Header {
-		if p.isSecretHeader(name) {
+		if p.isSecretHeader(name) || p.holdsSecret(name, values) {
 			lent.Header[name] = slices.Clone(values)
 		}
 	}
@@ -139,13 +142,20 @@ func (p *Plan) RedactHeader(header http.Header) http.Header {
 	return kept
 }
 
+// isSecretHeader counts Referer in, since any part of a page's URL may let one in.
 func (p *Plan) isSecretHeader(name string) bool {
-	keyHeader, _ := p.keyPlace()
 	builtin, lower := p.policy.builtin, strings.ToLower(name)
-	if strings.EqualFold(name, keyHeader) || strings.HasSuffix(lower, "idempotency-key") {
-		return false
-	}
-	return builtin.Credentials.headers.has(lower) || builtin.Secrets.headers.has(lower)
+	return !p.isKeyHeader(lower) && (builtin.Credentials.headers.has(lower) || builtin.Secrets.headers.has(lower) || strings.EqualFold(name, referer))
+}
+
+// holdsSecret is for a header whose name says nothing.
+func (p *Plan) holdsSecret(name string, values []string) bool {
+	return slices.ContainsFunc(values, func(value string) bool { return forStoring().Hide(value) != value }) && !p.isKeyHeader(strings.ToLower(name))
+}
+
+func (p *Plan) isKeyHeader(lower string) bool {
+	keyHeader, _ := p.keyPlace()
+	return strings.EqualFold(lower, keyHeader) || strings.HasSuffix(lower, "idempotency-key")
 }
 
 // splitQuery parts a raw query's secrets from the rest, and keeps their bytes.
@@ -163,23 +173,18 @@ func (p *Plan) splitQuery(raw string) (rest, secrets string) {
 }
 
 func (p *Plan) isSecretPair(pair string) bool {
+	if plain, err := url.QueryUnescape(pair); err == nil {
+		pair = plain
+	}
 	name, _, _ := strings.Cut(pair, "=")
 	if plain, err := url.QueryUnescape(name); err == nil {
 		name = plain
 	}
-	name = strings.ToLower(name)
-	return p.policy.builtin.Credentials.query.has(name) || p.policy.builtin.Secrets.query.has(name)
+	return p.policy.builtin.isSecretParameter(strings.ToLower(name)) || forStoring().Hide(pair) != pair
 }
 
-// isSecretField goes by the last part of a form's name, such as card[cvc].
 func (p *Plan) isSecretField(name string) bool {
-	name = name[strings.LastIndexByte(name, '[')+1:]
-	return p.policy.builtin.Secrets.body.has(strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ']' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(name)))
+	return p.policy.builtin.Secrets.body.has(bareName(name))
 }
 
 func (p *Plan) hasSecret(value any) bool {

@@ -66,9 +66,10 @@ type Lease struct {
 }
 
 // Lease returns an empty lease under a limit, which its caller must release. The
-// parent, if there is one, holds memory for the same request.
+// parent, if there is one, holds memory for the same request, and passes on its
+// [Lease.Short].
 func (b *Budget) Lease(limit int64, parent *Lease) *Lease {
-	return &Lease{budget: b, parent: parent, limit: limit, users: 1}
+	return &Lease{budget: b, parent: parent, limit: limit, users: 1, short: parent.Short()}
 }
 
 // Take adds n bytes to the lease if they can be had now.
@@ -79,8 +80,8 @@ func (l *Lease) Take(n int64) error {
 	b := l.lock()
 	defer b.mu.Unlock()
 	own, others := l.held+n, b.large-largePart(l.held)
-	if l.parent != nil {
-		own, others = own+l.parent.held, others-largePart(l.parent.held)
+	for above := l.parent; above != nil; above = above.parent {
+		own, others = own+above.held, others-largePart(above.held)
 	}
 	switch {
 	case own > max(l.limit, leastAlone):
@@ -139,7 +140,7 @@ func (l *Lease) wait(n int64, expired <-chan time.Time) error {
 	}
 	b, share := l.lock(), l.limit/4*3
 	small := l.waited+n <= smallReply
-	for !small && b.used+n > share && b.overdrawn != nil && b.overdrawn != l {
+	for !small && b.used+n > share && b.overdrawn != nil && !l.within(b.overdrawn) {
 		if b.freed == nil {
 			b.freed = make(chan struct{})
 		}
@@ -222,6 +223,9 @@ func (l *Lease) Release() {
 		l.add(-l.held)
 	}
 }
+
+// within reports whether the other lease may be waiting for this one's request.
+func (l *Lease) within(other *Lease) bool { return l != nil && (l == other || l.parent.within(other)) }
 
 func (l *Lease) lock() *Budget {
 	l.budget.mu.Lock()

@@ -21,7 +21,7 @@ func traitsOf(call *adapters.Call) (traits []adapters.Trait) {
 	body := call.Body
 	last := strings.ToLower(path.Base(call.Path))
 	switch {
-	case jsondoc.Member(body, "grant_type") != nil:
+	case isGrant(call):
 		traits = append(traits, adapters.TraitGrant)
 	case isInference(call.Path, body):
 		traits = append(traits, adapters.TraitInference)

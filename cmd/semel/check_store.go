@@ -44,6 +44,9 @@ func (c *checkup) store(ctx context.Context) {
 }
 
 func (c *checkup) writes(ctx context.Context, connection *launcher.Connection) finding.Finding {
+	if err := connection.CheckDisk(); err != nil {
+		return finding.Fail(err.Error(), "free some space; the store then goes on by itself")
+	}
 	began := time.Now()
 	err := coordstore.TryWrite(ctx, connection.Client)
 	took := time.Since(began).Round(100 * time.Microsecond)

@@ -90,9 +90,6 @@ func (f *proxyFlags) serve(ctx context.Context) error {
 	defer closeAll(transparent)
 
 	s, err := openSidecar(ctx, f.sidecarFlags, sidecarOptions{listeners: []net.Addr{listener.Addr()}})
-	if err == nil {
-		limitHeap(s.policy.Policy())
-	}
 	if err != nil {
 		return err
 	}

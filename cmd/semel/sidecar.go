@@ -130,7 +130,11 @@ func openSidecar(ctx context.Context, flags *sidecarFlags, options sidecarOption
 		return s, nil
 	}
 	if options.policy == nil {
-		go s.policy.Watch(chores, s.log, s.metrics.Reload)
+		limitHeap(s.policy.Policy())
+		go s.policy.Watch(chores, s.log, func(err error) {
+			s.metrics.Reload(err)
+			limitHeap(s.policy.Policy())
+		})
 	}
 	s.stopWorker = s.worker.Start(chores)
 	go s.store.Maintain(chores, func() time.Duration { return s.policy.Policy().Retention() })

@@ -20,13 +20,39 @@ type client struct {
 	stall   time.Duration
 	to      *destination // nil if each request says where it goes
 	private bool         // it came to a loopback listener
+
+	mu       sync.Mutex
+	deadline time.Time // for writes, as a handler set it
+}
+
+// SetWriteDeadline sets a deadline that holds beside the stall limit.
+func (c *client) SetWriteDeadline(deadline time.Time) error {
+	c.mu.Lock()
+	c.deadline = deadline
+	c.mu.Unlock()
+	return c.armWrite()
+}
+
+// SetDeadline is how net/http lifts both deadlines.
+func (c *client) SetDeadline(deadline time.Time) error {
+	return errors.Join(c.SetReadDeadline(deadline), c.SetWriteDeadline(deadline))
+}
+
+func (c *client) armWrite() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	deadline := time.Now().Add(c.stall)
+	if !c.deadline.IsZero() && c.deadline.Before(deadline) {
+		deadline = c.deadline
+	}
+	return c.Conn.SetWriteDeadline(deadline)
 }
 
 // Write gives up on a client that takes nothing for the stall limit.
 func (c *client) Write(p []byte) (int, error) {
 	written := 0
 	for {
-		_ = c.SetWriteDeadline(time.Now().Add(c.stall))
+		_ = c.armWrite() // the write fails too
 		n, err := c.Conn.Write(p[written:])
 		written += n
 		if n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {

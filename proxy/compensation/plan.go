@@ -155,11 +155,11 @@ func (w *Worker) parameters(ctx context.Context, current *policy.Policy, record 
 	} else if err != nil {
 		return nil, err
 	}
-	whole, err := w.store.Call(ctx, record.ID)
+	result, err := w.store.Result(ctx, record.ID)
 	if err != nil {
 		return nil, err
 	}
-	params := plan.CompensationParameters(whole.Result)
+	params := plan.CompensationParameters(result)
 	if params == nil || params.Route != record.Route {
 		request := plan.Call.Request
 		params = &policy.Parameters{Route: record.Route, URL: request.URL.String(), Host: request.Host}

@@ -4,11 +4,16 @@ import (
 	"context"
 	"unicode/utf8"
 
+	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/compensation"
 )
 
 // The JSON of this file's types is what both the commands and the API give.
+
+// maxShown is above any stored request, unless it was compressed very well.
+const maxShown = 2 << 20
 
 // Call is a record with all that hangs on it.
 type Call struct {
@@ -32,14 +37,22 @@ func ReadCall(ctx context.Context, store *coordstore.Store, record *coordstore.R
 	}
 	call := Call{Record: record, Events: events}
 	request, err := store.Request(ctx, record.ID)
-	switch {
-	case err != nil || request == nil:
-	case utf8.Valid(request.Body):
-		call.Request = &Request{Request: request, Text: string(request.Body)}
-	default:
-		call.Request = &Request{Request: request, Bytes: request.Body}
+	if err != nil || request == nil {
+		return call, err
 	}
-	return call, err
+	// What is shown loses more than what was stored.
+	request.URL, request.Header = policy.Conceal(request.URL), policy.ConcealHeader(request.Header)
+	if plain, err := adapters.Decompress(request.Header, request.Body, maxShown); err == nil {
+		request.Body = plain
+	} else {
+		request.Body = nil
+	}
+	if body := policy.Conceal(string(request.Body)); utf8.ValidString(body) {
+		call.Request = &Request{Request: request, Text: body}
+	} else {
+		call.Request = &Request{Request: request, Bytes: []byte(body)}
+	}
+	return call, nil
 }
 
 // Task is a task with its records, newest first.
@@ -99,7 +112,7 @@ func PlanAbort(ctx context.Context, worker *compensation.Worker, task coordstore
 		if errand := step.Errand; errand != nil && step.Action == compensation.Compensate {
 			draft := errand.Draft
 			planned.Protocol, planned.Method, planned.Tool = errand.Protocol, draft.Method, draft.Name
-			planned.URL, planned.Body = draft.URL.String(), draft.Body
+			planned.URL, planned.Body = policy.Conceal(draft.URL.String()), policy.ConcealValue(draft.Body)
 		}
 		plan.Steps = append(plan.Steps, planned)
 	}

@@ -36,7 +36,11 @@ func (p *Pipeline) fingerprint(ctx context.Context, x *exchange) (err error) {
 	}
 	p.cutGoAhead(x)
 	p.localise(x.plan)
-	if x.identity, err = p.identify(x); err == nil {
+	plain, _ := x.call.Request.Plain()
+	if short := x.lease().Work(adapters.Copies*int64(len(plain)), func() { x.identity, err = p.identify(x) }); short != nil {
+		return adapters.OutOfMemory(short)
+	}
+	if err == nil {
 		x.arrival = p.recent.arrive(x.plan, x.identity.Fingerprint)
 	}
 	return err

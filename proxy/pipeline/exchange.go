@@ -45,6 +45,7 @@ type exchange struct {
 	leaks     int
 	rewritten bool // the reply differs from what the upstream sent
 
+	routed   int64 // the memory that it held once it had its plan
 	cleanups []func()
 }
 

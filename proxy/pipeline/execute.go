@@ -114,9 +114,16 @@ func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.
 
 	x.settled = settlement
 	defer p.sending.Add(-1)
+	settled := attempt.Settle(settlement)
 	select {
-	case <-attempt.Settle(settlement):
+	case <-settled:
 	default:
+		lease := x.lease()
+		lease.Retain() // the reply is held until the store is back
+		go func() {
+			<-settled
+			lease.Release()
+		}()
 		p.config.Log.Warn("a reply leaves before its outcome is recorded", "call", attempt.Record().ID)
 	}
 }
@@ -146,6 +153,7 @@ func (p *Pipeline) settlement(x *exchange, outcome adapters.Outcome, answer *ada
 
 // storable returns a response without what belongs to its first caller alone.
 func (x *exchange) storable(response adapters.Response) *adapters.Response {
+	response.Echoes = x.plan.Echoes(response)
 	if response.Reply != nil {
 		reply := *response.Reply
 		reply.Header, reply.Trailer = x.plan.RedactHeader(reply.Header), x.plan.RedactHeader(reply.Trailer)

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -27,24 +26,20 @@ type load struct {
 	memory         budget.Budget
 }
 
-// lease returns a lease for work under a policy, which the caller must release.
-func (l *load) lease(ctx context.Context, current *policy.Policy) *budget.Lease {
-	return l.memory.Lease(current.Limits().Memory, budget.From(ctx))
+// lease returns a request with a new lease in its context, which the caller must release.
+func (l *load) lease(r *http.Request, current *policy.Policy) (*http.Request, *budget.Lease) {
+	lease := l.memory.Lease(current.Limits().Memory, budget.From(r.Context()))
+	return r.WithContext(budget.NewContext(r.Context(), lease)), lease
 }
 
-// enter counts a request in until its reply is over, and returns its lease.
-func (l *load) enter(x *exchange) *budget.Lease {
-	lease, weight := l.lease(x.r.Context(), x.policy), weightOfHead(x.r)
-	room := lease.Count
+// enter counts a request's head in until its reply is over.
+func (l *load) enter(x *exchange) error {
+	weight := weightOfHead(x.r)
+	x.later(func() { l.heads.Add(-weight) })
 	if l.heads.Add(weight) > alwaysForHeads {
-		room = lease.Take
+		return x.lease().Take(weight)
 	}
-	_ = room(weight) // the lease remembers
-	x.later(func() {
-		l.heads.Add(-weight)
-		lease.Release()
-	})
-	return lease
+	return x.lease().Count(weight)
 }
 
 func weightOfHead(r *http.Request) int64 {
@@ -69,4 +64,13 @@ func (l *load) admit(x *exchange) error {
 }
 
 // lease returns the memory that the exchange holds.
-func (x *exchange) lease() *budget.Lease { return x.call.Request.Limits.Lease }
+func (x *exchange) lease() *budget.Lease { return budget.From(x.r.Context()) }
+
+// trim gives back the memory for the work on a reply that only remains to be delivered.
+func (x *exchange) trim(response adapters.Response) {
+	size := len(response.Result.Data) + len(response.Result.Text)
+	if response.Reply != nil {
+		size = max(size, len(response.Reply.Body))
+	}
+	x.lease().Trim(x.routed + (adapters.Copies+1)*int64(size))
+}

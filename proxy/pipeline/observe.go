@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/coordstore"
 )
 
@@ -79,16 +80,17 @@ type overheard struct {
 	io.ReadCloser
 	response *http.Response
 	header   http.Header
-	limit    int64
+	limits   adapters.Limits
 
-	kept       bytes.Buffer
+	kept       []byte
 	heard      time.Time // when the last part came, which is before the caller had it
 	overflowed bool
 	ended      bool
 }
 
 func overhear(response *http.Response, limit int64) *overheard {
-	body := &overheard{ReadCloser: response.Body, response: response, header: response.Header.Clone(), limit: limit, heard: time.Now()}
+	limits := adapters.Limits{Parse: limit, Lease: budget.From(response.Request.Context())}
+	body := &overheard{ReadCloser: response.Body, response: response, header: response.Header.Clone(), limits: limits, heard: time.Now()}
 	if response.StatusCode != http.StatusSwitchingProtocols {
 		response.Body = body
 	}
@@ -100,21 +102,32 @@ func (o *overheard) Read(into []byte) (int, error) {
 	if n > 0 {
 		o.heard = time.Now()
 	}
-	if o.overflowed = o.overflowed || int64(o.kept.Len()+n) > o.limit; o.overflowed {
-		o.kept = bytes.Buffer{}
-	} else {
-		o.kept.Write(into[:n])
-	}
+	o.keep(into[:n])
 	o.ended = errors.Is(err, io.EOF)
 	return n, err
+}
+
+// keep never makes the caller wait for memory.
+func (o *overheard) keep(part []byte) {
+	if o.overflowed {
+		return
+	}
+	if int64(len(o.kept)+len(part)) <= o.limits.Parse {
+		if kept, err := budget.Room(o.limits.Lease.Spare).Grow(o.kept, len(part), o.limits.Parse); err == nil {
+			o.kept = append(kept, part...)
+			return
+		}
+	}
+	o.limits.Lease.Give(int64(cap(o.kept)))
+	o.kept, o.overflowed = nil, true
 }
 
 // answer reads the response as far as it was heard.
 func (o *overheard) answer(codec adapters.Codec) (*adapters.Answer, error) {
 	response := *o.response
-	response.Header, response.Body = o.header, io.NopCloser(&o.kept)
+	response.Header, response.Body = o.header, io.NopCloser(bytes.NewReader(o.kept))
 	if !o.ended {
-		response.Body = io.NopCloser(io.MultiReader(&o.kept, cutShort{}))
+		response.Body = io.NopCloser(io.MultiReader(bytes.NewReader(o.kept), cutShort{}))
 	}
 	return codec.Read(&response, adapters.NewCaller(nil))
 }

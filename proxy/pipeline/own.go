@@ -38,7 +38,7 @@ func ReadSecret(secret policy.Secret) (string, error) {
 // compose makes a draft ready to send. An error means that nothing with an
 // effect was sent.
 func (p *Pipeline) compose(ctx context.Context, current *policy.Policy, protocol string, draft adapters.Draft) (*adapters.Call, func(), error) {
-	draft.Limits = parseLimits(current)
+	draft.Limits = parseLimits(ctx, current)
 	for _, adapter := range p.config.Adapters {
 		if composer, ok := adapter.(adapters.Composer); ok && adapter.Protocol() == protocol {
 			return composer.Compose(ctx, p.transport, draft)
@@ -63,7 +63,7 @@ func (p *Pipeline) recall(ctx context.Context, current *policy.Policy, record *c
 	if stored == nil || stored.URL == "" {
 		return nil, ErrRequestGone
 	}
-	request, err := stored.Restore(parseLimits(current))
+	request, err := stored.Restore(parseLimits(ctx, current))
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,11 @@ func (p *Pipeline) recall(ctx context.Context, current *policy.Policy, record *c
 	}
 
 	caller := policy.Caller{Agent: record.Agent, Task: record.Task, Session: record.Session}
-	plan := current.Plan(p.decode(request), caller)
+	call, err := p.decodeWhole(request)
+	if err != nil {
+		return nil, err
+	}
+	plan := current.Plan(call, caller)
 	// A read-back or a compensation may go by the key that was attached.
 	if edit, ok := plan.KeyEdit(record.Key); ok && record.Key != "" {
 		if keyed, err := plan.Call.Codec.Edit(edit); err == nil {
@@ -84,6 +88,15 @@ func (p *Pipeline) recall(ctx context.Context, current *policy.Policy, record *c
 		}
 	}
 	return plan, nil
+}
+
+// decodeWhole decodes a recorded request, with all of its tree.
+func (p *Pipeline) decodeWhole(request *adapters.Request) (*adapters.Call, error) {
+	call := p.decode(request)
+	if unpacked, anew := call.Request.Unpacked(); anew {
+		call = p.decode(unpacked)
+	}
+	return call, request.Limits.Lease.Short()
 }
 
 func sameOrigin(a, b *adapters.Request) bool {

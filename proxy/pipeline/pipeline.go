@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/internal/isolation"
@@ -75,10 +76,20 @@ func New(config Config) *Pipeline {
 }
 
 // ServeHTTP sends r where its URL says, with r.Host as its Host header.
-func (p *Pipeline) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler.ServeHTTP(w, r) }
+func (p *Pipeline) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 { // an adapter's wrapper may hold the body
+		var lease *budget.Lease
+		r, lease = p.load.lease(r, p.config.Policy())
+		defer lease.Release()
+	}
+	p.handler.ServeHTTP(w, r)
+}
 
 func (p *Pipeline) serve(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, p.config.Policy())
+	current := p.config.Policy()
+	r, lease := p.load.lease(r, current)
+	defer lease.Release()
+	x := newExchange(w, r, current)
 	x.caller.WaitsUntil(r.Context())
 	defer x.close()
 	defer p.report(x)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
+	"github.com/semel-proxy/semel/policy"
 	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
@@ -46,9 +47,11 @@ func (p *Pipeline) reply(x *exchange, sent *upstream.Sent) error {
 	if reason, ok := errors.AsType[withheld](sent.Err); ok {
 		return reason.error
 	}
-	switch {
-	case sent.Answer == nil:
+	if sent.Answer == nil {
 		return noReply(x, sent)
+	}
+	x.trim(sent.Answer.Response)
+	switch {
 	case (x.plan.Envelope || x.rewritten) && x.call.Codec.Replay(x.caller, sent.Answer.Response, p.delivery(x)):
 	case x.rewritten:
 		return cannotRewrite()
@@ -82,7 +85,7 @@ func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) (err
 		return adapters.Refuse(adapters.AlreadyDone,
 			"An equal call has already succeeded, so this one was not sent. Its reply cannot be given again in full. "+
 				"Treat the action as done, and do not repeat it.").
-			About(verdict.Record.ID).With("result", verdict.Response.Result)
+			About(verdict.Record.ID).With("result", policy.ConcealResult(verdict.Response.Result, verdict.Response.Echoes...))
 	}
 	if verdict.Record.Undelivered && x.caller.Missed() {
 		p.markUndelivered(verdict.Record.ID)
@@ -111,8 +114,7 @@ func (p *Pipeline) refuse(x *exchange, err error) {
 		return
 	case !ok:
 		x.failure = err
-		refusal = adapters.Refuse(adapters.StoreUnavailable,
-			"The call was not sent, because Semel cannot tell now whether it is a duplicate. It is safe to try again shortly.")
+		refusal = storeRefusal(err)
 	}
 
 	x.code = refusal.Code

@@ -50,7 +50,10 @@ func (p *Pipeline) firstExchange(ctx context.Context, x *exchange, unknown *coor
 	if err != nil {
 		return nil, err
 	}
-	call := p.decode(request)
+	call, err := p.decodeWhole(request)
+	if err != nil {
+		return nil, err
+	}
 	if resender, ok := x.call.Codec.(adapters.Resender); ok {
 		if call, err = resender.Resend(call); err != nil {
 			return nil, err
@@ -76,7 +79,7 @@ func (p *Pipeline) firstRequest(ctx context.Context, x *exchange, id string) (*a
 	if stored == nil || stored.URL == "" {
 		return nil, errors.New("its request is no longer kept")
 	}
-	request, err := stored.Restore(parseLimits(x.policy))
+	request, err := stored.Restore(parseLimits(ctx, x.policy))
 	if err != nil {
 		return nil, err
 	}

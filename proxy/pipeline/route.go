@@ -2,7 +2,7 @@ package pipeline
 
 import (
 	"bytes"
-	"cmp"
+	"context"
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/budget"
@@ -13,16 +13,16 @@ import (
 // route decodes the request and finds its plan. It reads the body only if the
 // head leaves the plan open, so that all else streams.
 func (p *Pipeline) route(x *exchange) error {
+	defer func() { x.routed = x.lease().Held() }()
 	head := adapters.Request{
 		Method: x.r.Method, URL: x.r.URL, Host: x.r.Host, Header: x.r.Header,
-		HTTP2: x.r.ProtoMajor == 2, Limits: parseLimits(x.policy), State: adapters.Unread,
+		HTTP2: x.r.ProtoMajor == 2, Limits: parseLimits(x.r.Context(), x.policy), State: adapters.Unread,
 	}
 	if x.r.ContentLength == 0 {
 		head.State = adapters.Held
 	}
-	head.Limits.Lease = p.load.enter(x)
 	p.plan(x, &head)
-	if err := x.lease().Short(); err != nil {
+	if err := p.load.enter(x); err != nil {
 		return adapters.OutOfMemory(err) // even a stream takes some
 	}
 	if !x.plan.NeedsBody {
@@ -44,7 +44,7 @@ func (p *Pipeline) replanWithBody(x *exchange) error {
 		return nil
 	}
 	lease := x.lease()
-	if err := cmp.Or(budget.From(x.r.Context()).Short(), lease.Short()); err != nil {
+	if err := lease.Short(); err != nil {
 		return p.withoutBody(x, err)
 	}
 	request, err := holdBody(x.r, x.call.Request)
@@ -103,7 +103,7 @@ func (p *Pipeline) decode(request *adapters.Request) (call *adapters.Call) {
 	return call
 }
 
-func parseLimits(current *policy.Policy) adapters.Limits {
+func parseLimits(ctx context.Context, current *policy.Policy) adapters.Limits {
 	limits := current.Limits()
-	return adapters.Limits{Parse: limits.Parse, Depth: limits.Depth}
+	return adapters.Limits{Parse: limits.Parse, Depth: limits.Depth, Lease: budget.From(ctx)}
 }

@@ -19,10 +19,10 @@ const (
 // hold returns the refusal of a held call. Its detail is complete by itself,
 // since that is all that some agents are shown.
 func (c *Checker) hold(ctx context.Context, text *policy.Text, call *coordstore.Record, match *coordstore.Candidate) *adapters.Refusal {
-	earlier := match.Record
+	earlier, said := match.Record, policy.Conceal(match.Text)
 	shown := map[string]any{
 		"sub_task_id": earlier.ID, "agent_id": earlier.Agent, "task_status": earlier.Status,
-		"created_at": earlier.CreatedAt.UTC().Format(time.RFC3339), "text": match.Text,
+		"created_at": earlier.CreatedAt.UTC().Format(time.RFC3339), "text": said,
 	}
 	// The refusal is right without the result, so a failure to read it is let go.
 	if whole, err := c.Store.Call(ctx, earlier.ID); err == nil && whole.Result != nil && len(whole.Result.Data)+len(whole.Result.Text) <= maxResult {
@@ -35,7 +35,7 @@ func (c *Checker) hold(ctx context.Context, text *policy.Text, call *coordstore.
 			"If that is what you meant, do not send it again. "+
 			"If yours is a different action, send it again with these words added to the end of its text (%s): %s "+
 			"They are taken out before the call is sent on. An operator can also let it through, with: semel calls allow %s",
-		earlier.ID, standing(earlier.Status), quote(match.Text), text.Field, words, held,
+		earlier.ID, standing(earlier.Status), quote(said), text.Field, words, held,
 	).About(earlier.ID).With("earlier", shown).With("held", held).
 		With("go_ahead", map[string]any{"field": text.Field, "append": words})
 }

@@ -1,16 +1,20 @@
 package launcher
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 )
 
 // Cluster says how to reach an etcd that someone else runs.
@@ -34,17 +38,32 @@ func Dial(cluster Cluster) (*Connection, error) {
 	config.TLS = secure
 	// A member that has gone silent is left for another. gRPC allows no shorter time.
 	config.DialKeepAliveTime, config.DialKeepAliveTimeout = 10*time.Second, 3*time.Second
-	if cluster.User != "" {
-		// Given a password, New waits to log in. Given a token it does not, and
-		// the client logs in when etcd first turns that token down.
-		config.Token = "none-yet"
+	plain, err := clientv3.New(config)
+	if err != nil || cluster.User == "" {
+		return &Connection{Client: plain}, err
 	}
+
+	// Given a password, New waits to log in. Given a token it does not, and
+	// the client logs in when etcd first turns that token down.
+	config.Token = "none-yet"
+	config.DialOptions = append(slices.Clip(config.DialOptions), grpc.WithChainUnaryInterceptor(logInThrough(plain)))
 	client, err := clientv3.New(config)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, plain.Close())
 	}
 	client.Token, client.Username, client.Password = "", cluster.User, cluster.Password
-	return &Connection{Client: client}, nil
+	return &Connection{Client: client, beside: plain}, nil
+}
+
+// logInThrough sends logins by a client that has no token. The one that has would
+// send it along, and etcd 3.4 refuses a login that comes with a stale token.
+func logInThrough(plain *clientv3.Client) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, login := request.(*etcdserverpb.AuthenticateRequest); login {
+			return plain.ActiveConnection().Invoke(ctx, method, request, reply, options...)
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
 }
 
 // tls returns nil if no file is named.

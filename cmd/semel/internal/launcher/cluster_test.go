@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/semel-proxy/semel/coordstore/embedded"
 )
 
@@ -62,6 +64,7 @@ func TestLoginWaitsUntilEtcdIsThere(t *testing.T) {
 		t.Errorf("with etcd away: %v", err)
 	}
 	early.Client.SetEndpoints(server.Endpoint())
+	early.beside.(*clientv3.Client).SetEndpoints(server.Endpoint())
 	if _, err := early.Client.Put(t.Context(), "key", "value"); err != nil {
 		t.Errorf("once etcd is there: %v", err)
 	}

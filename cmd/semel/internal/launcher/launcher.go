@@ -34,7 +34,8 @@ const keyPrefix = "/semel/"
 // Connection is an etcd client that reconnects by itself.
 type Connection struct {
 	Client *clientv3.Client
-	user   io.Closer // nil for a cluster
+	dir    string    // of the shared store; "" for a cluster
+	beside io.Closer // the shared store's lock, or a cluster's client for logins; may be nil
 }
 
 // ErrAway and ErrDenied are why [Connection.Check] fails. Only the first can
@@ -58,7 +59,7 @@ func (c *Connection) Check(ctx context.Context, patience time.Duration) error {
 		return fmt.Errorf("%w of %q; check --etcd-user and its password", ErrDenied, c.Client.Username)
 	case errors.Is(cause, rpctypes.ErrUserEmpty) || errors.Is(cause, rpctypes.ErrPermissionDenied):
 		return fmt.Errorf("%w: it wants a user who may read and write the prefix %s; see --etcd-user", ErrDenied, keyPrefix)
-	case c.user != nil:
+	case c.dir != "":
 		return fmt.Errorf("%w: %s", ErrAway, status.Convert(err).Message())
 	}
 	return fmt.Errorf("%w at %s: %s; check --etcd and its TLS flags", ErrAway, strings.Join(c.Client.Endpoints(), ","), status.Convert(err).Message())
@@ -67,8 +68,8 @@ func (c *Connection) Check(ctx context.Context, patience time.Duration) error {
 // Close closes the client and, for the shared store, stops being its user.
 func (c *Connection) Close() error {
 	err := c.Client.Close()
-	if c.user != nil {
-		err = errors.Join(err, c.user.Close())
+	if c.beside != nil {
+		err = errors.Join(err, c.beside.Close())
 	}
 	return err
 }

@@ -21,7 +21,7 @@ const (
 )
 
 // Serve is the whole life of the shared store's process. It returns when the
-// store has no users, its folder is gone, or the context ends.
+// store has no users, its folder, data or socket is gone, or the context ends.
 func Serve(ctx context.Context, dir string, log *slog.Logger) error {
 	closeInherited()
 	// Relative paths keep the socket's name short, and keep this process out
@@ -54,7 +54,12 @@ func Serve(ctx context.Context, dir string, log *slog.Logger) error {
 	}
 	defer os.Remove(pidFile)
 
-	for lastUsed := time.Now(); present(); {
+	// Without its data it would answer for writes that no disk keeps, and without
+	// its socket it would keep another store from starting.
+	whole := func() bool {
+		return present() && exists(socketFile) && exists(filepath.Join(dataFolder, "member", "snap", "db"))
+	}
+	for lastUsed := time.Now(); whole(); {
 		alone, err := users.TryLock()
 		switch {
 		case err != nil:
@@ -76,4 +81,9 @@ func Serve(ctx context.Context, dir string, log *slog.Logger) error {
 		}
 	}
 	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, os.ErrNotExist)
 }

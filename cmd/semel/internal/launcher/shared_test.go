@@ -226,6 +226,18 @@ func TestADeletedFolderEndsItsStoreForGood(t *testing.T) {
 	})
 }
 
+func TestAStoreWhoseSocketIsDeletedStartsAgain(t *testing.T) {
+	t.Parallel()
+	dir := newState(t, "")
+	if _, err := join(t, dir).Client.Put(t.Context(), "user/1", ""); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Remove(filepath.Join(dir, storeFolder, socketFile)); err != nil {
+		t.Fatal(err)
+	}
+	expectUsers(t, join(t, dir), 1)
+}
+
 func TestAStoreThatCannotStartSaysWhy(t *testing.T) {
 	t.Parallel()
 	dir := newState(t, "")

@@ -68,7 +68,7 @@ func Join(ctx context.Context, stateDir string, log *slog.Logger) (*Connection, 
 	if err != nil {
 		return nil, errors.Join(err, u.lock.Close())
 	}
-	return &Connection{Client: client, user: u.lock}, nil
+	return &Connection{Client: client, dir: dir, beside: u.lock}, nil
 }
 
 // DataFolder returns where a state folder's shared store keeps its data.
@@ -103,6 +103,10 @@ func (u *user) redial(ctx context.Context, _ string) (net.Conn, error) {
 	if conn, err := dialSocket(ctx, u.dir); err == nil {
 		return conn, nil
 	}
+	// On a full disk it might start, take a claim, and die again before the settle.
+	if err := checkDisk(u.dir); err != nil {
+		return nil, err
+	}
 	if err := u.ensure(ctx); err != nil {
 		return nil, err
 	}
@@ -116,6 +120,7 @@ func (u *user) ensure(ctx context.Context) error {
 	defer starting.Close()
 	var exited <-chan error // nil unless a store that this call started is running
 	for !u.ready(ctx) {
+		wait := pollEvery
 		if exited == nil {
 			locked, err := starting.TryLock()
 			if err == nil && locked && !u.ready(ctx) {
@@ -128,12 +133,15 @@ func (u *user) ensure(ctx context.Context) error {
 		select {
 		case err := <-exited:
 			if exit := new(exec.ExitError); errors.As(err, &exit) && exit.Exited() {
-				return fmt.Errorf("the shared store did not start: %s (more in %s)", u.lastWords(), filepath.Join(u.dir, logFile))
+				return u.startFailure()
 			}
-			exited = nil // it was killed, or found another store at work
+			exited, wait = nil, checkEvery // it was killed, or found another store, which may be about to stop
+		default:
+		}
+		select {
 		case <-ctx.Done():
 			return fmt.Errorf("the shared store in %s does not answer: %w", u.dir, context.Cause(ctx))
-		case <-time.After(pollEvery):
+		case <-time.After(wait):
 		}
 	}
 	return nil
@@ -182,6 +190,14 @@ func (u *user) spawn() (<-chan error, error) {
 	exited := make(chan error, 1)
 	go func() { exited <- store.Wait() }()
 	return exited, nil
+}
+
+// startFailure asks the disk first, since a full one takes no log either.
+func (u *user) startFailure() error {
+	if err := checkDisk(u.dir); err != nil {
+		return fmt.Errorf("the shared store did not start: %w", err)
+	}
+	return fmt.Errorf("the shared store did not start: %s (more in %s)", u.lastWords(), filepath.Join(u.dir, logFile))
 }
 
 // lastWords returns the last error in the store's log.
