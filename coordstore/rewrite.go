@@ -41,7 +41,6 @@ type PlainWrite struct {
 	// Read is when its reader had last read the URL, at the latest.
 	Read  time.Time `json:"read"`
 	Began time.Time `json:"began"`
-
 }
 
 // plainWrites are the latest writes of one URL, the oldest first.

@@ -52,13 +52,13 @@ type Ruling struct {
 	Changed []string
 }
 
-// Checks reports whether a write depends on what the document is now. The base
-// is nil if the writer has none.
-func (a *Access) Checks(base *Base) bool {
-	return base != nil || len(a.of.Read) > 0 && a.Use == Replaces && a.of.BlindWrites != "allow"
+// ChecksBlind reports whether a write with no base depends on what the document is now.
+func (a *Access) ChecksBlind() bool {
+	return len(a.of.Read) > 0 && a.Use == Replaces && a.of.BlindWrites != "allow"
 }
 
-// Reconcile decides on a write. The reading is how current was obtained.
+// Reconcile decides on a write. The base is nil if the writer has none, and
+// the reading is how current was obtained.
 func (a *Access) Reconcile(base *Base, current Document, reading *Reading) Ruling {
 	ruling := Ruling{Edit: adapters.Edit{Header: a.precondition(current, reading)}}
 	if !current.Exists && (base == nil || a.Use == Deletes) {

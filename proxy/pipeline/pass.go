@@ -46,7 +46,7 @@ func (p *Pipeline) pass(x *exchange) error {
 }
 
 func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
-	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, p.watchURL(x, inspect)); err != nil {
+	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, p.watchURL(x, inspect)); err != nil { //nolint:bodyclose // the relay closes it
 		return x.unanswered(err)
 	}
 	return nil

@@ -123,7 +123,7 @@ func (w *Write) readBack(ctx context.Context, attempt *coordstore.Attempt, answe
 		left.Read = w.base.Read
 	}
 	if len(w.rivals) > 0 {
-		left.Sent = w.plan.Access.Sent(&w.base.Base)
+		_ = w.compare(document, func() { left.Sent = w.plan.Access.Sent(&w.base.Base) }) // it is only a further clue
 	}
 	return left
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/jsondoc"
 	"github.com/semel-proxy/semel/coordstore"
 	"github.com/semel-proxy/semel/policy"
 )
@@ -15,13 +16,9 @@ import (
 // check reads the document again, and rules on the write.
 func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Ruling, error) {
 	access := w.plan.Access
-	var base *policy.Base
-	var older *coordstore.Base
 	if w.base != nil {
-		base, older = w.start()
 		w.reading = w.base.Reading
-	}
-	if !access.Checks(base) {
+	} else if !access.ChecksBlind() {
 		return policy.Ruling{}, nil
 	}
 	if w.reading = access.Rereading(w.reading); w.reading == nil {
@@ -35,7 +32,15 @@ func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Rul
 		return policy.Ruling{}, w.unchecked(err)
 	}
 
-	ruling := access.Reconcile(base, current, w.reading)
+	var ruling policy.Ruling
+	var older *coordstore.Base
+	if err := w.compare(current, func() {
+		var base *policy.Base
+		base, older = w.start()
+		ruling = access.Reconcile(base, current, w.reading)
+	}); err != nil {
+		return ruling, adapters.OutOfMemory(err)
+	}
 	if w.Conflict = (coordstore.Conflict{}); ruling.Merged || ruling.Refusal != nil {
 		w.Conflict = w.conflict(cmp.Or(older, w.base), prior, ruling.Changed)
 	}
@@ -46,9 +51,30 @@ func (w *Write) check(ctx context.Context, prior coordstore.Version) (policy.Rul
 	return ruling, nil
 }
 
+// compare runs a step that may parse the base, another document, and one rival
+// at a time, once there is memory for their trees and for what is made of them.
+func (w *Write) compare(other policy.Document, step func()) error {
+	var need int64
+	if w.base != nil && (len(w.rivals) > 0 || !w.base.Same(other)) {
+		var rival []byte
+		for _, base := range w.rivals {
+			if len(base.Body) > len(rival) {
+				rival = base.Body
+			}
+		}
+		for _, text := range [][]byte{w.base.Body, w.base.Sent.Body, other.Body, rival} {
+			need += min(jsondoc.Weigh(text), jsondoc.MaxTree(len(text))) * 3 / 2
+		}
+	}
+	return w.plan.Call.Request.Limits.Lease.Work(need, step)
+}
+
 // start returns what the write is checked against. Older is set if that is not
 // the latest base, but a read that the write's content points to.
 func (w *Write) start() (_ *policy.Base, older *coordstore.Base) {
+	if w.base == nil {
+		return nil, nil
+	}
 	if w.base.Standing == policy.Spent {
 		return &w.base.Base, nil
 	}
@@ -77,7 +103,7 @@ func (w *Write) reread(ctx context.Context) (policy.Document, error) {
 	ctx, cancel := context.WithTimeout(ctx, rereadTimeout)
 	defer cancel()
 	for try := 1; ; try++ {
-		document, err := w.fetch(ctx, w.reading)
+		document, err := w.fetch(ctx, w.reading, true)
 		answer, answered := errors.AsType[unreadable](err)
 		lasting := answered && answer.Result.Status < http.StatusInternalServerError && answer.Result.Status != http.StatusTooManyRequests
 		if err == nil || errors.Is(err, errAnother) || lasting || try == maxRereads || !backOff(ctx, try+2) {

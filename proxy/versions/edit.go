@@ -59,7 +59,11 @@ func (e *Edit) End(ctx context.Context) {
 	// The change is the call's own only if nobody else has written since the base.
 	next := lowered(w.base, policy.Doubtful)
 	version, quiet := e.glance(ctx)
-	if seen && quiet && before.quiet && version == before.version && w.plan.Access.Unchanged(w.base.Document, before.document) {
+	var own bool
+	if seen && quiet && before.quiet && version == before.version {
+		_ = w.compare(before.document, func() { own = w.plan.Access.Unchanged(w.base.Document, before.document) }) // or it stays in doubt
+	}
+	if own {
 		next = &coordstore.Base{Base: policy.Base{Document: after}, Reading: w.reading, At: began, ID: rand.Text(), Read: w.base.Read}
 	}
 	w.update(func(bases []*coordstore.Base) []*coordstore.Base { return w.replace(bases, next) })
@@ -68,7 +72,7 @@ func (e *Edit) End(ctx context.Context) {
 func (e *Edit) look(ctx context.Context) (policy.Document, bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookTimeout)
 	defer cancel()
-	document, err := e.w.fetch(ctx, e.w.reading)
+	document, err := e.w.fetch(ctx, e.w.reading, false)
 	return document, err == nil
 }
 

@@ -88,8 +88,15 @@ func (u unreadable) Error() string {
 	return fmt.Sprintf("the read answered with status %d", u.Result.Status)
 }
 
-// fetch reads the document as it is now.
-func (v *visit) fetch(ctx context.Context, reading *policy.Reading) (policy.Document, error) {
+// fetch reads the document as it is now. A patient read waits for memory, where
+// any other would give the document up as if it were too large.
+func (v *visit) fetch(ctx context.Context, reading *policy.Reading, patient bool) (document policy.Document, err error) {
+	lease := v.plan.Call.Request.Limits.Lease
+	defer func(held int64) { // of the reply, only the document is kept
+		lease.Give(lease.Held() - held)
+		_ = lease.Count(int64(len(document.Body))) // it never fails
+	}(lease.Held())
+
 	composer := v.composers[reading.Protocol]
 	if composer == nil {
 		return policy.Document{}, fmt.Errorf("a %s call cannot be made again", reading.Protocol)
@@ -99,7 +106,9 @@ func (v *visit) fetch(ctx context.Context, reading *policy.Reading) (policy.Docu
 		return policy.Document{}, err
 	}
 	defer done()
-	sent := upstream.Send(ctx, v.transport, call, adapters.NewCaller(nil), upstream.Rules{OnlyReads: true})
+	caller := adapters.NewCaller(nil)
+	caller.Whole = patient
+	sent := upstream.Send(ctx, v.transport, call, caller, upstream.Rules{OnlyReads: true})
 	defer sent.Close()
 	if sent.Answer == nil {
 		return policy.Document{}, sent.Err

@@ -85,7 +85,8 @@ func (w *Write) isRetry() bool {
 	if w.repeat = w.base.Write == w.digest; !w.repeat || w.base.Unanswered || w.named() {
 		return w.repeat
 	}
-	other, _ := w.trace()
+	var other *coordstore.Base
+	_ = w.compare(w.base.Document, func() { other, _ = w.trace() }) // in doubt it is a retry
 	return other == nil
 }
 
