@@ -28,13 +28,7 @@ type world struct {
 
 func newWorld(t *testing.T, folder string) *world {
 	w := &world{Site: harness.New(t), t: t}
-	w.upstream, w.stdio = w.TLSUpstream(w.serve), w.Upstream(nil)
-	w.Setenv("HTTPS_PROXY", w.Upstream(func(reply http.ResponseWriter, _ *http.Request) {
-		if conn, _, err := http.NewResponseController(reply).Hijack(); err == nil {
-			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
-			harness.Join(conn, &w.upstream.Host)
-		}
-	}).URL)
+	w.upstream, w.stdio = w.StandIn(w.serve), w.Upstream(nil)
 	w.Setenv("SEMEL_SECRET_FILE", filepath.Join(folder, secretFile))
 	w.Setenv("SEMEL_POLICY", filepath.Join(folder, policyFile))
 	return w

@@ -57,6 +57,23 @@ func (s *Site) Upstream(handler http.HandlerFunc) *Upstream { return s.upstream(
 // under any name.
 func (s *Site) TLSUpstream(handler http.HandlerFunc) *Upstream { return s.upstream(handler, true) }
 
+// StandIn starts a server that answers for every HTTPS host. The processes that
+// are started from now on reach it as their proxy, and so dial nothing else.
+func (s *Site) StandIn(handler http.HandlerFunc) *Upstream {
+	server := s.TLSUpstream(handler)
+	proxy := s.Upstream(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodConnect {
+			http.Error(w, "the stand-in speaks only HTTPS", http.StatusBadGateway)
+		} else if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
+			Join(conn, &server.Host)
+		}
+	})
+	s.Setenv("HTTPS_PROXY", proxy.URL)
+	s.Setenv("HTTP_PROXY", proxy.URL)
+	return server
+}
+
 func (s *Site) upstream(handler http.HandlerFunc, secure bool) *Upstream {
 	if handler == nil {
 		handler = Created
