@@ -51,7 +51,7 @@ func (a *agent) run(ctx context.Context) (last ending) {
 		healed := isClosed(a.healed)
 		last = a.try(ctx, client)
 		a.payment.told.Add(1)
-		if last == toldUnknown && healed && a.payment.kind == offersNone {
+		if last == toldUnknown && healed && mayStayUnknown(a.payment.kind) {
 			refusals++
 		}
 		if last == toldDone || last == toldOfAnother || refusals == lastTries {

@@ -20,9 +20,13 @@ const (
 	honoursKeys = "keys"
 	readsBack   = "read-back"
 	offersNone  = "nothing"
+	undeclared  = "undeclared" // it offers nothing, and has no route
 )
 
-var kinds = []string{honoursKeys, readsBack, offersNone}
+var kinds = []string{honoursKeys, readsBack, offersNone, undeclared}
+
+// mayStayUnknown reports whether nothing but an operator can settle a kind's unknown calls.
+func mayStayUnknown(kind string) bool { return kind == offersNone || kind == undeclared }
 
 // bank is an upstream with a ledger of real effects.
 type bank struct {

@@ -151,7 +151,7 @@ func pause(t *trial, v *victim, gate *harness.Gate, payments batch) {
 // sidecar have been.
 func (t *trial) awaitTakeover(payments batch) {
 	for _, p := range payments {
-		harness.Eventually(t.t, t.row.fault+": the other sidecars", func() bool { return p.kind == offersNone || t.card.has(p) })
+		harness.Eventually(t.t, t.row.fault+": the other sidecars", func() bool { return mayStayUnknown(p.kind) || t.card.has(p) })
 	}
 }
 

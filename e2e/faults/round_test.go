@@ -31,6 +31,8 @@ routes:
     verify: {path: /read-back/payments, query: {ref: $.body.ref}, found: "$.result[0]", settles_in: 5s}
   - name: nothing
     match: {method: POST, path: /nothing/payments}
+  - name: wanted
+    match: {method: POST, path: "/declared/shop/payments"}
 `
 
 // settlesIn is the read-back route's settles_in.

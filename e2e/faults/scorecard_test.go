@@ -23,10 +23,12 @@ var (
 
 func TestScorecard(t *testing.T) {
 	card := &scorecard{entries: map[*payment]entry{}}
+	wanted := &wantedCard{cells: map[[2]string]wantedCell{}}
 	for n := range *rounds {
 		t.Run(fmt.Sprint("round ", n+1), func(t *testing.T) {
 			r := newRound(t, card, rand.New(rand.NewPCG(*seed, uint64(n))))
 			r.playWireFaults()
+			r.playWantedRepeats(wanted)
 			r.playSidecarFaults()
 			r.try(card.row("etcd's leader killed", false), killLeader)
 			r.try(card.row("etcd's quota full", false), fillQuota)
@@ -37,7 +39,9 @@ func TestScorecard(t *testing.T) {
 		})
 	}
 	fmt.Println(card.table())
+	fmt.Println(wanted.table())
 	card.check(t)
+	wanted.check(t)
 }
 
 func (r *round) playWireFaults() {
@@ -161,7 +165,7 @@ func (s *scorecard) table() string {
 		table.WriteByte('\n')
 	}
 	table.WriteString("Each cell: duplicates / wrongly suppressed / completed / left unknown\n\n")
-	table.WriteString("| Fault | Agents | Calls a cell | Honours keys | Can be read back | Offers nothing |\n|---|---|--:|--:|--:|--:|\n")
+	table.WriteString("| Fault | Agents | Calls a cell | Honours keys | Can be read back | Offers nothing | Has no route |\n|---|---|--:|--:|--:|--:|--:|\n")
 	for _, r := range s.rows {
 		line(r.fault, r.bare, func(other row) bool { return other == r })
 	}
@@ -176,7 +180,7 @@ func (s *scorecard) check(t *testing.T) {
 		for _, kind := range kinds {
 			c := s.count(kind, func(other row) bool { return other == r })
 			finished := c.completed
-			if kind == offersNone {
+			if mayStayUnknown(kind) {
 				finished += c.unknown
 			}
 			if c.calls == 0 || !r.bare && (c.duplicates > 0 || c.suppressed > 0 || finished != c.calls) {

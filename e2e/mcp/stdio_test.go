@@ -96,3 +96,22 @@ func TestStdioSaysWhyItCannotStart(t *testing.T) {
 		}
 	}
 }
+
+func TestOneCommandWithOtherSettingsIsAnotherServer(t *testing.T) {
+	t.Parallel()
+	site := harness.New(t)
+	site.Policy("routes: [{match: {name: refund_order}}]")
+	effects := site.Upstream(nil)
+	for _, run := range []struct {
+		variables string
+		total     int
+	}{
+		{"PGDATABASE=staging", 2}, {"PGDATABASE=prod", 4}, {"PGDATABASE=staging SHLVL=9 TMUX_PANE=2 CI_JOB_ID=7", 4}, {"PGDATABASE=prod", 4},
+	} {
+		command := site.Command("mcp", "--", os.Args[0], asShop, effects.URL)
+		command.Env = append(command.Env, strings.Fields(run.variables)...)
+		command.Stdin = strings.NewReader(handshake + toolCall("1", "create_payment", `{"amount":7}`) + "\n" + toolCall("2", "refund_order", `{}`) + "\n")
+		holds(t, site.StartCommand(command).Wait().Stdout, `"id":1,"result"`, `"id":2,"result"`)
+		effects.WantCount(run.total)
+	}
+}
