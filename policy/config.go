@@ -62,7 +62,7 @@ type limitsConfig struct {
 	Bases size `yaml:"bases"`
 	// How many guarded calls a sidecar has under way before it refuses more. The default is 4096.
 	Calls int `yaml:"calls"`
-	// How much of their bodies it holds in memory before it refuses more. The default is 256MiB.
+	// The memory for requests and replies, as read, decompressed and parsed. Past it a call is refused, or streams if it is undeclared and no known effect. The default is 256MiB.
 	Memory size `yaml:"memory"`
 }
 

@@ -52,7 +52,7 @@ type Limits struct {
 	StoredRequest int64 // nor is a longer request
 	Depth         int   // a body with more levels is hashed as it is
 	Calls         int   // with this many guarded calls under way, more are refused
-	Memory        int64 // and likewise with this much of their bodies held
+	Memory        int64 // that requests and replies may hold, in any form
 }
 
 // Limits returns the policy's limits.

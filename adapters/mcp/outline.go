@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 )
 
@@ -43,6 +45,12 @@ func withGlimpse(r *http.Request) *http.Request {
 	body := bufio.NewReaderSize(r.Body, glimpse)
 	start, _ := body.Peek(glimpse) // an error comes again at its place
 	r.Body, r.Header = readCloser{body, r.Body.Close}, r.Header.Clone()
+
+	_ = budget.From(r.Context()).Work(budget.ForWork, func() { // for a decoder's window; that much never fails
+		if plain, err := adapters.Decompressor(r.Header, bytes.NewReader(start)); err == nil {
+			start, _ = io.ReadAll(io.LimitReader(plain, glimpse)) // it breaks off where the glimpse does
+		}
+	})
 
 	seen := map[jsontext.Pointer]string{}
 	for decoder := jsontext.NewDecoder(bytes.NewReader(start)); ; {
