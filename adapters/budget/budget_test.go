@@ -17,10 +17,12 @@ func TestLargeCallsLeaveRoomForSmallOnes(t *testing.T) {
 	var all Budget
 	take := func(n int64) error { return all.Lease(256*mebibyte, nil).Take(n) }
 	large := 0
-	for ; take(16*mebibyte) == nil; large++ {
+	for take(16*mebibyte) == nil {
+		large++
 	}
 	small := 0
-	for ; take(64<<10) == nil; small++ {
+	for take(64<<10) == nil {
+		small++
 	}
 	if large != 10 || small != 96*16 {
 		t.Errorf("%d large and %d small calls were let in", large, small)

@@ -8,6 +8,7 @@ import (
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/policy"
+	"github.com/semel-proxy/semel/proxy/upstream"
 )
 
 const (
@@ -59,6 +60,11 @@ func (l *load) admit(x *exchange) error {
 	if l.guarded.Add(1) > int64(x.policy.Limits().Calls) {
 		return adapters.Refuse(adapters.StoreUnavailable,
 			"The call was not sent, because Semel has too many calls under way. It is safe to try again shortly.")
+	}
+	if x.call.Request.URL.Scheme == "https" { // and so may be HTTP/2
+		if err := x.lease().Take(upstream.Window); err != nil {
+			return adapters.OutOfMemory(err)
+		}
 	}
 	return nil
 }
