@@ -31,6 +31,7 @@ routes:
   - {name: keyed, match: {host: shop.test, path: /keyed}, caller_key: trust}
   - {name: claim, match: {host: shop.test, path: /claims}, effect: exclusive, same_by: {ticket: $.body.ticket}}
   - {name: doubtful, match: {host: shop.test, path: [/broken, /hung]}}
+  - {name: report, match: {host: shop.test, path: [/reports, /exports]}}
   - {name: watched, match: {host: shop.test, path: /watched}, mode: observe}
   - name: delegate
     match: {host: shop.test, path: /jobs}
@@ -118,6 +119,7 @@ var history = []step{
 	document("GET", "1", "al", "").wants("200", ""), document("GET", "1", "bo", "").wants("200", ""),
 	document("PUT", "1", "al", `{"a":1,"b":0}`).wants("200 executed", ""),
 	document("PUT", "1", "bo", `{"a":0,"b":1}`).wants("200 merged", ""),
+	step{Call: "PUT " + shopURL + "/settings", Body: `{}`}.wants("201", ""), // which is no resource
 	document("PATCH", "broken", "al", `{"a":1}`).wants("500 executed", ""),
 }
 
