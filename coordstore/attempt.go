@@ -1,11 +1,13 @@
 package coordstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -63,18 +65,41 @@ func (a *Attempt) Settle(settlement Settlement) <-chan struct{} {
 		close(done)
 		return done
 	}
+	a.store.background.settling.Add(1)
 	a.store.background.start(func() {
 		defer close(done)
+		defer a.store.background.settling.Add(-1)
 		a.settle(settlement)
 	})
 	return done
 }
 
+// settle outlasts even a store that turns it down, or the call would run for as
+// long as this process lives. The outcome matters more than the reply.
 func (a *Attempt) settle(settlement Settlement) {
 	s := a.store
-	if err := s.persist(func() error { return a.try(s.life, settlement) }); err != nil {
-		s.log.Error("a call's outcome could not be recorded", "call", a.record.ID, "outcome", settlement.Outcome, "error", err)
+	for tries := 0; ; tries++ {
+		err := a.try(s.life, settlement)
+		if rejected(err) || errors.Is(err, rpctypes.ErrNoSpace) {
+			err = a.try(s.life, settlement.bare())
+		}
+		final := !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrReplaced) || s.life.Err() != nil
+		if err != nil && (final || tries == 0 && rejected(err)) {
+			s.log.Error("a call's outcome could not be recorded", "call", a.record.ID, "outcome", settlement.Outcome, "error", err)
+		}
+		if final {
+			return
+		}
+		pause(s.life, min(250*time.Millisecond*time.Duration(tries+1), settleWait))
 	}
+}
+
+// bare returns the settlement without what may be too large to store.
+func (s Settlement) bare() Settlement {
+	if s.Parameters = nil; s.Response != nil {
+		s.Response = &adapters.Response{Result: adapters.Result{OK: s.Response.Result.OK, Status: s.Response.Result.Status}, Partial: true}
+	}
+	return s
 }
 
 func (a *Attempt) try(ctx context.Context, settlement Settlement) error {
@@ -85,7 +110,7 @@ func (a *Attempt) try(ctx context.Context, settlement Settlement) error {
 
 // acquire commits a transaction that makes this process the owner of record.
 // The attempt token shows whether a failed compare was an earlier try's doing.
-func (s *Store) acquire(ctx context.Context, t txn, record *Record) (*Attempt, error) {
+func (s *Store) acquire(ctx context.Context, t txn, record *Record, passed <-chan Settlement) (*Attempt, error) {
 	owner := ownersPrefix + record.Owner
 	t.when = append(t.when, clientv3.Compare(clientv3.CreateRevision(owner), ">", 0))
 	t.otherwise = []clientv3.Op{clientv3.OpGet(callsPrefix + record.ID), clientv3.OpGet(owner)}
@@ -96,7 +121,7 @@ func (s *Store) acquire(ctx context.Context, t txn, record *Record) (*Attempt, e
 		return s.attemptOf(reply, record, began)
 	}
 	if errors.Is(err, ErrUnavailable) && !rejected(err) {
-		s.chase(t, record)
+		s.chase(t, record, passed)
 	}
 	return nil, err
 }
@@ -105,7 +130,7 @@ func (s *Store) attemptOf(reply *clientv3.TxnResponse, record *Record, began tim
 	claimed := *record
 	attempt := &Attempt{store: s, record: &claimed, token: record.Attempt}
 	if reply.Succeeded {
-		claimed.Revision, attempt.checked = reply.Header.Revision, began
+		claimed.Revision, claimed.claimed, attempt.checked = reply.Header.Revision, cmp.Or(record.claimed, reply.Header.Revision), began
 		return attempt, nil
 	}
 	if found(reply, 1) == nil {
@@ -123,8 +148,9 @@ func (s *Store) attemptOf(reply *clientv3.TxnResponse, record *Record, began tim
 }
 
 // chase repeats an unanswered claim until it is answered, because until then
-// the first try can still be committed. If it was, nothing was sent.
-func (s *Store) chase(t txn, record *Record) {
+// the first try can still be committed. If it was, nothing was sent, unless the
+// call was passed on unguarded.
+func (s *Store) chase(t txn, record *Record, passed <-chan Settlement) {
 	s.unanswered.Add(1)
 	s.background.start(func() {
 		defer s.unanswered.Add(-1)
@@ -137,9 +163,26 @@ func (s *Store) chase(t txn, record *Record) {
 			return
 		}
 		if attempt, err := s.attemptOf(reply, record, time.Time{}); err == nil {
-			attempt.settle(Settlement{Outcome: adapters.Failed, At: time.Now(), Reason: "not sent: the store was slow to answer the claim"})
+			s.background.start(func() { s.settleUnanswered(attempt, passed) })
 		}
 	})
+}
+
+func (s *Store) settleUnanswered(attempt *Attempt, passed <-chan Settlement) {
+	settlement := Settlement{
+		Outcome: adapters.Failed, At: time.Now(), Reason: "not sent: the store was slow to answer the claim", KeyInUse: attempt.record.KeyInUse,
+	}
+	if passed != nil {
+		select {
+		case seen, sent := <-passed:
+			if sent {
+				settlement, settlement.Unguarded = seen, true
+			}
+		case <-s.life.Done():
+			return // it becomes unknown with the lease
+		}
+	}
+	attempt.settle(settlement)
 }
 
 // AwaitAvailable returns once the store can be read, or has been closed.

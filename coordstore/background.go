@@ -3,6 +3,7 @@ package coordstore
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // maxQueued bounds the bookkeeping that waits its turn.
@@ -15,6 +16,10 @@ type background struct {
 	idle     chan struct{} // closed when busy next falls to zero
 	queue    []func()
 	draining bool
+
+	settling atomic.Int64 // how many outcomes have yet to be recorded
+	news     sync.Map     // the news of calls that is on its way, so that it goes once
+	skewed   sync.Once    // reports clocks that disagree
 }
 
 // start runs a job that must not be dropped.

@@ -109,9 +109,14 @@ func (s *Store) Result(ctx context.Context, id string) (*adapters.Result, error)
 	return &seen.response.Result, nil
 }
 
-// Resolution is someone's word on an unknown call.
+// AsCompensated is the word that a call's effect has been made up for by hand.
+const AsCompensated Status = "compensated"
+
+const resolvedAs = "resolved as "
+
+// Resolution is someone's word on a call.
 type Resolution struct {
-	// As is [Succeeded] or [Failed].
+	// As is [Succeeded], [Failed] or [AsCompensated].
 	As Status
 	// Result is what duplicates of a succeeded call are given. With none they
 	// are told that it is already done.
@@ -123,10 +128,14 @@ type Resolution struct {
 	Revision int64
 }
 
-// Resolve settles an unknown call. It returns [ErrWrongStatus] for any other.
+// Resolve settles an unknown call, gives a resolved one its result, or marks one
+// as compensated. It returns [ErrWrongStatus] for any other.
 func (s *Store) Resolve(ctx context.Context, id string, resolution Resolution) (*Record, error) {
 	now := time.Now().UTC()
-	ruling := Ruling{Action: "resolved as " + string(resolution.As), By: resolution.By, Note: resolution.Note, At: now}
+	ruling := Ruling{Action: resolvedAs + string(resolution.As), By: resolution.By, Note: resolution.Note, At: now}
+	if resolution.As == AsCompensated {
+		return s.rule(ctx, id, change{next: func(r Record) (Record, error) { return compensateByHand(r, ruling) }})
+	}
 	settlement := Settlement{
 		Outcome: adapters.Outcome(resolution.As), At: now, Reason: ruling.Action + " by " + ruling.By, Handles: resolution.Handles,
 	}

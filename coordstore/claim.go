@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/policy"
 )
 
@@ -32,8 +33,19 @@ type Intent struct {
 	Admit func(context.Context, *Intent) bool
 	// AttachKey asks for an upstream key if the record has none.
 	AttachKey bool
+	// MayRekey says that the call can go under the key of an earlier try.
+	MayRekey bool
 	// Undoes and Releases are the handles in the call's [policy.Identity].
 	Undoes, Releases []string
+	// UndoesByRule says that a route's undone_by names the call.
+	UndoesByRule bool
+	// Handles, if set, returns those that the call would have with a response,
+	// which may be nil.
+	Handles func(*adapters.Response) []string
+	// Passed is set if the call is sent unguarded when the store does not answer.
+	// It then gives how that ended, in case the claim is committed after all, and
+	// otherwise it is closed.
+	Passed <-chan Settlement
 	// Had is the equal execution that this sidecar last answered the caller with.
 	Had string
 	// Lost, if set, reports whether the caller of an execution has given up on its
@@ -50,14 +62,14 @@ type Intent struct {
 	work *Abort // set for a compensation
 }
 
-// Claim decides whether a call executes. It returns [Wait] only once the
-// intent's wait is over, or the store is lost during it. A call that would
-// execute in a task that is not open gets [ErrTaskClosed].
+// Claim decides whether a call executes. It returns [Wait] or [UndoRunning] only
+// once the intent's wait is over, or the store is lost during it. A call that
+// would execute in a task that is not open gets [ErrTaskClosed].
 func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
 	c := &claim{Intent: intent}
 	for {
 		verdict, err := s.claimNow(ctx, c)
-		if err != nil || verdict.Action != Wait {
+		if err != nil || verdict.Action != Wait && verdict.Action != UndoRunning {
 			return verdict, err
 		}
 		if intent.OnWait != nil {
@@ -65,12 +77,14 @@ func (s *Store) Claim(ctx context.Context, intent *Intent) (Verdict, error) {
 		}
 		wait := min(intent.Wait, cmp.Or(verdict.waitFor, intent.Wait))
 		waiting, cancel := context.WithDeadline(ctx, intent.Record.CreatedAt.Add(wait))
-		c.joined = s.await(waiting, verdict.Record)
+		ended := s.await(waiting, verdict.Record)
 		cancel()
-		if c.joined == nil && (verdict.waitFor == 0 || ctx.Err() != nil) {
+		if ended == nil && (verdict.waitFor == 0 || ctx.Err() != nil) {
 			return verdict, ctx.Err()
 		}
-		c.waitedOut = c.waitedOut || c.joined == nil
+		if c.joined, c.waitedOut = nil, c.waitedOut || ended == nil; verdict.Action == Wait {
+			c.joined = ended
+		}
 	}
 }
 
@@ -90,7 +104,7 @@ func (c *claim) judge(call *Record) func(*sighting) Decision {
 		prior := *seen.prior
 		prior.Undelivered = prior.Undelivered || c.Lost != nil && c.Lost(prior.ID)
 		decision := decide(encounter{
-			prior: &prior, call: call, response: seen.response,
+			prior: &prior, call: call, response: seen.response, undos: seen.undos, now: time.Now(),
 			had: c.Had == prior.ID, joined: c.joined != nil && c.joined.prior.ID == prior.ID, waitedOut: c.waitedOut,
 		})
 		if !call.sharesFingerprint(&prior) {
@@ -106,68 +120,105 @@ func (s *Store) claimNow(ctx context.Context, c *claim) (Verdict, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 
-	call := c.Record
-	if err := s.findUndone(ctx, c.Intent, &call); err != nil {
-		return Verdict{}, err
-	}
-	judge := c.judge(&call)
-	if c.joined != nil {
-		if decision := judge(c.joined); decision.Action == Replay {
-			if verdict, err := s.answer(ctx, decision, c.joined); !errors.Is(err, errOvertaken) {
-				return verdict, err
-			}
-		}
-	}
-	// A new call costs one transaction. A failed insert goes through Raft, so it is
-	// not tried for a fingerprint that is known, or if the store has just been slow.
-	if s.hints.get(latestKey(&call)) == "" && s.unanswered.Load() == 0 {
-		verdict, err := s.insert(ctx, c.Intent, call, assumeNew(&call), true)
-		// A full store still reads, so it can still answer a duplicate.
-		if !errors.Is(err, errOvertaken) && !errors.Is(err, rpctypes.ErrNoSpace) {
-			return verdict, err
-		}
-	}
-	for {
-		seen, decision, err := s.survey(ctx, &call, judge)
-		if err != nil {
-			return Verdict{}, err
-		}
-		var verdict Verdict
-		if decision.Action == Execute {
-			verdict, err = s.insert(ctx, c.Intent, following(call, seen, decision), seen, false)
-		} else {
-			verdict, err = s.answer(ctx, decision, seen[len(seen)-1])
-		}
+	for guess := true; ; guess = false {
+		verdict, err := s.tryClaim(ctx, c, guess)
 		if !errors.Is(err, errOvertaken) {
 			return verdict, err
 		}
 	}
 }
 
-// following returns a call's record with why it executes after its equals.
-func following(call Record, seen []*sighting, decision Decision) Record {
-	if at := slices.IndexFunc(seen, func(s *sighting) bool { return s.prior != nil && call.sharesFingerprint(s.prior) }); at >= 0 {
-		prior := seen[at].prior
-		call.Follows, call.Why, call.Unsure = prior.ID, decision.Why, decision.Unsure
-		call.MakesNothing = call.MakesNothing || call.Kind.AwaitsReply() && prior.Status == Succeeded && prior.Kind == policy.KindOther
+// tryClaim reads, decides and commits, or returns errOvertaken.
+func (s *Store) tryClaim(ctx context.Context, c *claim, guess bool) (Verdict, error) {
+	call := c.Record
+	targets, err := s.findTargets(ctx, c.Intent, &call)
+	if err != nil {
+		return Verdict{}, err
+	}
+	judge, asUndo := c.judge(&call), decideUndo(&call, c.UndoesByRule, targets.undone)
+	if guess && c.joined != nil {
+		if decision := judge(c.joined); decision.Action == Replay {
+			return s.answer(ctx, decision, c.joined)
+		}
+	}
+	// A new call costs one transaction. A failed insert goes through Raft, so it is
+	// not tried for a fingerprint that is known, or if the store has just been slow.
+	if guess && asUndo.Action == Execute && s.hints.get(latestKey(&call)) == "" && s.unanswered.Load() == 0 {
+		verdict, err := s.insert(ctx, c.Intent, call, assumeNew(&call), targets, true)
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			err = errOvertaken // a full store still reads, so it can still answer a duplicate
+		}
+		return verdict, err
+	}
+	seen, decision, err := s.survey(ctx, &call, judge)
+	if err != nil {
+		return Verdict{}, err
+	}
+	s.checkClock(seen[0].prior)
+	last := seen[len(seen)-1]
+	if decision.Action == Replay && last.prior.isResolved() && c.Handles != nil {
+		if err := s.addHandles(ctx, last.prior, c.Handles(&last.response)); err != nil {
+			return Verdict{}, err
+		}
+	}
+	switch {
+	case decision.Action != Execute:
+		return s.answer(ctx, decision, last)
+	case asUndo.Action != Execute:
+		return s.answer(ctx, asUndo, nil)
+	default:
+		return s.insert(ctx, c.Intent, following(call, c.MayRekey, seen, decision), seen, targets, false)
+	}
+}
+
+// following returns a call's record with what it takes from the equal before it.
+func following(call Record, mayRekey bool, seen []*sighting, decision Decision) Record {
+	at := slices.IndexFunc(seen, func(s *sighting) bool { return s.prior != nil && call.sharesFingerprint(s.prior) })
+	if at < 0 {
+		return call
+	}
+	prior := seen[at].prior
+	call.Follows, call.Why, call.Unsure = prior.ID, decision.Why, decision.Unsure
+	call.MakesNothing = call.MakesNothing || call.Kind.AwaitsReply() && prior.Status == Succeeded && prior.Kind == policy.KindOther
+	if mayRekey && call.retriesUnderKey(prior) {
+		call.Key, call.KeyTTL, call.KeyInUse = prior.Key, prior.KeyTTL-call.CreatedAt.Sub(prior.CreatedAt), true
 	}
 	return call
 }
 
 // answer carries out a decision not to execute, or returns errOvertaken.
-func (s *Store) answer(ctx context.Context, decision Decision, seen *sighting) (Verdict, error) {
-	verdict := Verdict{Decision: decision, Record: seen.prior}
+func (s *Store) answer(ctx context.Context, decision Decision, seen *sighting) (_ Verdict, err error) {
 	if decision.Action != Replay {
-		return verdict, nil
+		if decision.about != nil {
+			return Verdict{Decision: decision, Record: decision.about}, nil
+		}
+		return Verdict{Decision: decision, Record: seen.prior}, nil
 	}
-	verdict.Response = seen.response
-	_, err := s.transit(ctx, seen.prior, change{next: markDelivery(true)})
-	return verdict, err
+	if decision.about != nil {
+		if seen, err = s.inspect(ctx, decision.about.ID); err != nil {
+			return Verdict{}, err
+		}
+	}
+	_, err = s.transit(ctx, seen.prior, change{next: markDelivery(true)})
+	return Verdict{Decision: decision, Record: seen.prior, Response: seen.response}, err
+}
+
+// checkClock reports a record from the future. It may be nil.
+func (s *Store) checkClock(r *Record) {
+	if r == nil {
+		return
+	}
+	if ahead := max(time.Until(r.CreatedAt), time.Until(r.SettledAt)); ahead > maxSkew {
+		s.background.skewed.Do(func() {
+			s.log.Warn("a call was recorded by a clock that is ahead of this one, so windows end late here and early there",
+				"call", r.ID, "agent", r.Agent, "ahead", ahead.Round(time.Second))
+		})
+	}
 }
 
 // insert makes the call its fingerprint's latest execution, on condition that
 // nothing seen has changed, its task is open and this process's lease lives.
-func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen []*sighting, guessed bool) (Verdict, error) {
+func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen []*sighting, targets targets, guessed bool) (Verdict, error) {
 	if s.unanswered.Load() >= maxUnanswered {
 		return Verdict{}, fmt.Errorf("%w: too many claims are unanswered", ErrUnavailable)
 	}
@@ -176,7 +227,7 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen []
 	if err != nil {
 		return Verdict{}, err
 	}
-	if err := s.outdateUndo(ctx, displaced); err != nil {
+	if err := s.outdateUndo(ctx, displaced, intent); err != nil {
 		return Verdict{}, err
 	}
 	owner, err := s.owner(ctx)
@@ -189,11 +240,12 @@ func (s *Store) insert(ctx context.Context, intent *Intent, call Record, seen []
 		when: append(admitted, asSeen...),
 		then: slices.Concat(enrolment(record, intent), takeKeys(record, displaced), []clientv3.Op{putJSON(callsPrefix+record.ID, record)}),
 	}
+	targets.link(&t, record.ID)
 	if intent.Request != nil {
 		t.then = append(t.then, s.putRequest(record.ID, intent.Request))
 	}
 	s.hints.set(latestKey(record), record.ID)
-	attempt, err := s.acquire(ctx, t, record)
+	attempt, err := s.acquire(ctx, t, record, intent.Passed)
 	if err != nil {
 		return Verdict{}, err
 	}
@@ -231,7 +283,7 @@ func (s *Store) Resume(ctx context.Context, unknown *Record, timeout time.Durati
 		return nil, err
 	}
 	key := callsPrefix + next.ID
-	attempt, err := s.acquire(ctx, txn{when: append(admitted, at(key, unknown.Revision)), then: []clientv3.Op{putJSON(key, next)}}, &next)
+	attempt, err := s.acquire(ctx, txn{when: append(admitted, at(key, unknown.Revision)), then: []clientv3.Op{putJSON(key, next)}}, &next, nil)
 	if errors.Is(err, errOvertaken) {
 		return nil, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -146,6 +147,74 @@ func TestAClaimThatCommitsAfterItsCallerLeftIsFailed(t *testing.T) {
 		t.Fatalf("got %+v", records)
 	}
 	p.want(t, Execute, intentFor("f"))
+}
+
+func TestAClaimThatCommitsAfterItsCallWasPassedSaysWhatHappened(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	ctx, leave := context.WithCancel(t.Context())
+	p.meddle.Store(new(func(send func(context.Context) error) error {
+		p.meddle.Store(nil)
+		leave()
+		return errors.Join(send(t.Context()), errLostReply)
+	}))
+	passed := make(chan Settlement, 1)
+	if _, err := p.Claim(ctx, intentFor("f", func(intent *Intent) { intent.Passed, intent.Record.KeyTTL = passed, time.Hour })); !errors.Is(err, ErrUnavailable) {
+		t.Fatalf("got %v", err)
+	}
+	passed <- success("paid")
+	verdict := p.want(t, Replay, intentFor("f", waiting))
+	if verdict.Response.Result.Text != "paid" || verdict.Record.Key != "" || verdict.Record.KeyTTL != 0 {
+		t.Errorf("got %q, under the key %q", verdict.Response.Result.Text, verdict.Record.Key)
+	}
+}
+
+func TestASettleThatEtcdTurnsDownStillEnds(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	for refusal, tries := range map[error]int64{rpctypes.ErrGRPCRequestTooLarge: 2, rpctypes.ErrGRPCPermissionDenied: 5} {
+		attempt := p.want(t, Execute, intentFor(refusal.Error())).Attempt
+		var tried atomic.Int64
+		p.meddle.Store(new(func(send func(context.Context) error) error {
+			if tried.Add(1) <= tries {
+				return refusal
+			}
+			return send(t.Context())
+		}))
+		<-attempt.Settle(success("paid"))
+		p.meddle.Store(nil)
+		if verdict := p.want(t, Replay, intentFor(refusal.Error())); verdict.Response.Partial != (tries == 2) {
+			t.Errorf("after %v the reply is %+v", refusal, verdict.Response)
+		}
+	}
+}
+
+func TestNewsOfACallOutlastsTheStoresAbsence(t *testing.T) {
+	t.Parallel()
+	p := join(t, startEtcd(t, 0))
+	attempt := p.want(t, Execute, intentFor("f")).Attempt
+	p.meddle.Store(new(func(func(context.Context) error) error { return errLostReply }))
+	attempt.Settle(Settlement{Outcome: adapters.Pending, At: time.Now(), Handles: []string{"task 1"}})
+	for range 2 * maxQueued {
+		p.Advance("task 1", success("done"))
+	}
+	p.meddle.Store(nil)
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if text := p.want(t, Replay, intentFor("f")).Response.Result.Text; text != "done" {
+		t.Errorf("got %q", text)
+	}
+}
+
+func TestAClockThatIsAheadIsReported(t *testing.T) {
+	t.Parallel()
+	p, log := join(t, startEtcd(t, 0)), new(strings.Builder)
+	p.log = slog.New(slog.NewTextHandler(log, nil))
+	p.run(t, intentFor("f", func(intent *Intent) { intent.Record.CreatedAt = time.Now().Add(time.Minute) }), "")
+	if p.want(t, Replay, intentFor("f")); !strings.Contains(log.String(), "ahead=1m0s") {
+		t.Errorf("the log has %q", log)
+	}
 }
 
 func TestAResultThatNobodyTookIsGivenOnce(t *testing.T) {

@@ -21,7 +21,7 @@ const (
 	eventsPrefix   = root + "events/"   // + ID + "/" + event's ID: an Event, sealed
 	latestPrefix   = root + "latest/"   // + fingerprint, and perhaps "/" + lane: the ID of its latest execution
 	observedPrefix = root + "observed/" // the same, for calls that were only observed
-	handlesPrefix  = root + "handles/"  // + handle: the ID of the execution that it finds
+	handlesPrefix  = root + "handles/"  // + handle: the ID of the execution that it finds; + "/undo": a mark
 	ownersPrefix   = root + "owners/"   // + owner: there while that process's lease lives
 	sweeperKey     = root + "sweeper"   // whose turn it is to sweep, and when
 
@@ -40,7 +40,7 @@ func idAt(t time.Time) string {
 
 func latestKey(record *Record) string { return record.keyOf(record.Fingerprint) }
 
-// keyOf keeps observed calls apart, so that one never answers for a real one.
+// keyOf keeps observed calls apart, so that one never displaces a guarded one.
 func (r *Record) keyOf(fingerprint string) string {
 	if r.Observed {
 		return observedPrefix + fingerprint

@@ -23,14 +23,31 @@ import (
 // written only when an execution gives way to one in another lane, so that
 // its own retries still find it.
 
-// fingerprintKeys returns the keys of the record's fingerprints, its own first.
-func (r *Record) fingerprintKeys() (keys []string) {
+// fingerprints returns the record's fingerprints, its own first.
+func (r *Record) fingerprints() (all []string) {
 	for _, fingerprint := range slices.Concat([]string{r.Fingerprint, r.Literal}, r.Aliases, []string{r.Claimed}) {
-		if key := r.keyOf(fingerprint); fingerprint != "" && !slices.Contains(keys, key) {
-			keys = append(keys, key)
+		if fingerprint != "" && !slices.Contains(all, fingerprint) {
+			all = append(all, fingerprint)
 		}
 	}
+	return all
+}
+
+// fingerprintKeys returns the keys that name the record while it is the latest.
+func (r *Record) fingerprintKeys() (keys []string) {
+	for _, fingerprint := range r.fingerprints() {
+		keys = append(keys, r.keyOf(fingerprint))
+	}
 	return keys
+}
+
+// searchKeys returns the keys under which the call may have an equal. One that
+// was only observed has had its effect like any other.
+func (r *Record) searchKeys() []string {
+	if r.Observed {
+		return r.fingerprintKeys()
+	}
+	return append(r.fingerprintKeys(), observedPrefix+r.Fingerprint)
 }
 
 // sharesFingerprint reports whether two calls are equal by more than a claim.
@@ -38,8 +55,8 @@ func (r *Record) sharesFingerprint(other *Record) bool {
 	if r.Claimed == "" || r.Fingerprint == other.Fingerprint {
 		return true
 	}
-	theirs := other.fingerprintKeys()
-	return slices.ContainsFunc(r.fingerprintKeys(), func(key string) bool { return key != r.keyOf(r.Claimed) && slices.Contains(theirs, key) })
+	theirs := other.fingerprints()
+	return slices.ContainsFunc(r.fingerprints(), func(own string) bool { return own != r.Claimed && slices.Contains(theirs, own) })
 }
 
 // laneKeys returns the keys of the record's lanes, the narrowest first.
@@ -49,7 +66,7 @@ func (r *Record) laneKeys() (keys []string) {
 	}
 	lanes := [][]string{{"after", r.After}, {"caller", r.Agent, r.Session}}
 	if r.KeyForm != "" {
-		lanes = slices.Insert(lanes, 0, []string{"key", r.Key})
+		lanes = slices.Insert(lanes, 0, []string{"key", r.CallerKey})
 	}
 	for _, lane := range lanes {
 		digest := sha256.Sum256(fmt.Appendf(nil, "%q%q", r.Place, lane))
@@ -70,6 +87,7 @@ type sighting struct {
 	latest   int64   // the key's ModRevision
 	prior    *Record // the execution that it names
 	response adapters.Response
+	undos    []*Record // those of its undos that have not failed
 }
 
 // unchanged returns the compares that hold while nothing seen has changed.
@@ -85,7 +103,7 @@ func unchanged(seen []*sighting) (compares []clientv3.Cmp) {
 
 // assumeNew returns what would be seen of a call that has no equal.
 func assumeNew(call *Record) (seen []*sighting) {
-	for _, key := range call.fingerprintKeys() {
+	for _, key := range call.searchKeys() {
 		seen = append(seen, &sighting{key: key})
 	}
 	return seen
@@ -95,7 +113,7 @@ func assumeNew(call *Record) (seen []*sighting) {
 // That one is then the last that was seen. Otherwise the first is its own
 // fingerprint's, and the decision has the reason most worth telling.
 func (s *Store) survey(ctx context.Context, call *Record, judge func(*sighting) Decision) ([]*sighting, Decision, error) {
-	keys := call.fingerprintKeys()
+	keys := call.searchKeys()
 	own, err := s.look(ctx, keys[0])
 	if err != nil {
 		return nil, Decision{}, err

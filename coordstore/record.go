@@ -85,8 +85,12 @@ type Record struct {
 	// long after CreatedAt the upstream honours it.
 	Key    string        `json:"upstream_key,omitempty"`
 	KeyTTL time.Duration `json:"upstream_key_ttl_ns,omitempty"`
-	// KeyForm is as in policy.Plan.
-	KeyForm string `json:"key_form,omitempty"`
+	// KeyInUse says that a send under the key has failed in a way that leaves
+	// open whether it ran, so that a retry goes under the same.
+	KeyInUse bool `json:"key_in_use,omitempty"`
+	// CallerKey is the key that the call came with, and KeyForm is as in policy.Plan.
+	CallerKey string `json:"caller_key,omitempty"`
+	KeyForm   string `json:"key_form,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	// Deadline is when the send is over at the latest, whatever became of its
@@ -115,7 +119,11 @@ type Record struct {
 	Undoes   string   `json:"undoes,omitempty"`
 	Releases []string `json:"releases,omitempty"`
 	UndoneBy string   `json:"undone_by,omitempty"`
-	Handles  []string `json:"handles,omitempty"`
+	// Undos are the latest calls that set out to undo this one, whatever came of them.
+	Undos []string `json:"undos,omitempty"`
+	// Handles find this execution. Marks are those under which it found none to undo.
+	Handles []string `json:"handles,omitempty"`
+	Marks   []string `json:"marks,omitempty"`
 	// Compensable says that the call's route had a compensation when it was made.
 	Compensable bool `json:"compensable,omitempty"`
 	// Compensation says that Semel made this call, to compensate the one that it undoes.
@@ -126,6 +134,7 @@ type Record struct {
 	Format int `json:"format"`
 	// Revision is the ModRevision that the record was read at.
 	Revision int64 `json:"-"`
+	claimed  int64 // its CreateRevision
 }
 
 // Ruling is a decision about a record, and who made it.
@@ -141,7 +150,7 @@ func decodeRecord(kv *mvccpb.KeyValue) (*Record, error) {
 	if kv == nil {
 		return nil, nil
 	}
-	record := &Record{Revision: kv.ModRevision}
+	record := &Record{Revision: kv.ModRevision, claimed: kv.CreateRevision}
 	if err := json.Unmarshal(kv.Value, record); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", kv.Key, err)
 	}

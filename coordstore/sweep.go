@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/semel-proxy/semel/policy"
 )
 
 // turn elects the sweeper: whoever replaces it once it is due has the next
@@ -106,40 +109,57 @@ func (r *Record) spent(then time.Time) bool {
 	if r.Observed && r.Status != Running {
 		return then.After(r.SettledAt.Add(r.Window))
 	}
-	if r.Compensation && r.Status == Succeeded {
+	switch {
+	case r.Compensation && r.Status == Succeeded:
 		return then.After(r.SettledAt) // the call that it undid now says so itself
+	case r.Status == Unknown && r.Effect == policy.Inflight:
+		return then.After(r.SettledAt)
+	default:
+		return r.Status != Running && !r.outlivesWindow() && r.expired(then)
 	}
-	return (r.Status == Succeeded || r.Status == Failed) && r.expired(then)
 }
 
 // sweepRecords deletes the records before end that are spent, with all that
 // hangs on them.
 func (s *Store) sweepRecords(ctx context.Context, end string, spent func(*Record) bool) error {
-	// A nested transaction's operations count against what its parent leaves.
-	const batchSize = maxOps / 2
 	needed := s.stillNeeded(ctx)
 	var batch []clientv3.Op
+	var widest int
 	flush := func() (err error) {
 		if len(batch) > 0 {
 			_, err = s.commit(ctx, txn{then: batch})
-			batch = nil
+			batch, widest = nil, 0
 		}
 		return err
 	}
 	err := s.scanRecords(ctx, callsPrefix, end, func(record *Record) (bool, error) {
-		if spent(record) && !needed(record) {
-			batch = append(batch, removal(record))
-		}
-		if len(batch) < batchSize {
+		if !spent(record) || needed(record) || s.holdsBack(ctx, record) {
 			return true, nil
 		}
-		return true, flush()
+		var err error
+		deletes := removals(record)
+		// A nested transaction's operations count against what its parent leaves.
+		if len(batch)+max(widest, len(deletes))+2 > maxOps || len(batch) == maxOps/2 {
+			err = flush()
+		}
+		batch = append(batch, clientv3.OpTxn([]clientv3.Cmp{at(callsPrefix+record.ID, record.Revision)}, deletes, nil))
+		widest = max(widest, len(deletes))
+		return true, err
 	})
 	return errors.Join(err, flush())
 }
 
-// removal deletes a record if it is unchanged, and the keys that still name it.
-func removal(record *Record) clientv3.Op {
+// holdsBack reports whether an unknown undo leaves an original in doubt. In
+// doubt it does.
+func (s *Store) holdsBack(ctx context.Context, undo *Record) bool {
+	return undo.Status == Unknown && slices.ContainsFunc(undo.originals(), func(id string) bool {
+		original, err := s.record(ctx, id)
+		return err == nil && original.UndoneBy == "" || err != nil && !errors.Is(err, ErrNotFound)
+	})
+}
+
+// removals delete a record, and the keys that still name it.
+func removals(record *Record) []clientv3.Op {
 	deletes := []clientv3.Op{
 		clientv3.OpDelete(callsPrefix + record.ID),
 		clientv3.OpDelete(requestsPrefix + record.ID),
@@ -153,7 +173,10 @@ func removal(record *Record) clientv3.Op {
 	for _, handle := range record.Handles {
 		deletes = append(deletes, deleteIfNaming(handlesPrefix+handle, record.ID))
 	}
-	return clientv3.OpTxn([]clientv3.Cmp{at(callsPrefix+record.ID, record.Revision)}, deletes, nil)
+	for _, handle := range record.Marks {
+		deletes = append(deletes, clientv3.OpTxn([]clientv3.Cmp{at(markKey(handle), record.claimed)}, []clientv3.Op{clientv3.OpDelete(markKey(handle))}, nil))
+	}
+	return deletes
 }
 
 func deleteIfNaming(key, id string) clientv3.Op {

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/policy"
 )
 
 func TestASweepLeavesOnlyWhatStillCounts(t *testing.T) {
@@ -26,7 +27,14 @@ func TestASweepLeavesOnlyWhatStillCounts(t *testing.T) {
 	must(p.Release(t.Context(), spent[0], "op", ""))
 	p.run(t, intentFor("old0", func(intent *Intent) { intent.Record.Window = 0 }), "held for good", "h0")
 	p.want(t, Execute, intentFor("running"))
-	<-p.want(t, Execute, intentFor("unknown")).Attempt.Settle(Settlement{Outcome: adapters.Unknown, At: time.Now()})
+	<-p.want(t, Execute, intentFor("unknown", func(intent *Intent) { intent.Record.Declared = true })).Attempt.Settle(Settlement{Outcome: adapters.Unknown, At: time.Now()})
+	for _, effect := range []policy.Effect{policy.Once, policy.Inflight} { // unknown, and in nobody's way
+		verdict := p.want(t, Execute, intentFor(string(effect), func(intent *Intent) {
+			intent.Record.Effect, intent.Record.Declared, intent.Undoes = effect, effect == policy.Inflight, []string{"nothing"}
+		}))
+		<-verdict.Attempt.Settle(Settlement{Outcome: adapters.Unknown, At: time.Now()})
+		spent = append(spent, verdict.Record.ID)
+	}
 	if err := p.Flush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +42,7 @@ func TestASweepLeavesOnlyWhatStillCounts(t *testing.T) {
 	for _, c := range []struct {
 		after   time.Duration
 		records int
-	}{{59 * time.Minute, 73}, {119 * time.Minute, 72}, {121 * time.Minute, 3}} {
+	}{{59 * time.Minute, 75}, {119 * time.Minute, 73}, {121 * time.Minute, 3}} {
 		if err := p.sweep(t.Context(), time.Now().Add(c.after), time.Hour); err != nil {
 			t.Fatal(err)
 		}
@@ -49,7 +57,7 @@ func TestASweepLeavesOnlyWhatStillCounts(t *testing.T) {
 		}
 	}
 	p.want(t, Replay, intentFor("old0"))
-	if len(must(p.findHandles(t.Context(), []string{"h0"}))) == 0 {
+	if must(p.follow(t.Context(), []string{"h0"}))[0].id == "" {
 		t.Error("a later execution lost its handle")
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (s *Store) stillNeeded(ctx context.Context) func(*Record) bool {
 	ended := map[string]bool{}
 	return func(r *Record) bool {
-		if !r.Compensable || r.Status != Succeeded || r.Compensate == CompensateDone {
+		if !r.Compensable || !r.reversible() {
 			return false
 		}
 		if _, known := ended[r.Task]; !known {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -30,6 +31,10 @@ type Settlement struct {
 	Limit       int64
 	Reason      string
 	Undelivered bool
+	// Unguarded says that the call went as it came, with no key of Semel's.
+	Unguarded bool
+	// KeyInUse is as in [Record].
+	KeyInUse bool
 	// Assessment is what a reply showed the call to be, if it showed anything.
 	Assessment policy.Assessment
 	// Handles are what later calls will find this execution by.
@@ -54,6 +59,9 @@ func settle(r Record, attempt string, s Settlement) (Record, error) {
 	}
 
 	r.Owner, r.Attempt, r.Undelivered = "", "", done && s.Undelivered
+	if r.KeyInUse = s.KeyInUse; s.Unguarded && r.Key != r.CallerKey {
+		r.Key, r.KeyTTL = r.CallerKey, 0
+	}
 	if s.Outcome != adapters.Pending {
 		r.Deadline = s.At
 	}
@@ -130,9 +138,12 @@ func advance(r Record, s Settlement) (Record, error) {
 	return conclude(r, s), nil
 }
 
-// resolve settles an unknown call on someone's word.
+// resolve settles an unknown call on someone's word, or gives one that was
+// resolved as succeeded the result that it lacks.
 func resolve(r Record, s Settlement, ruling Ruling) (Record, error) {
-	if r.Status != Unknown {
+	lacksResult := r.Status == Succeeded && r.isResolved() && r.Result != nil && r.Result.OK && r.Result.Status == 0
+	amends := lacksResult && s.Outcome == adapters.Succeeded && !s.Response.Partial
+	if r.Status != Unknown && !amends {
 		return r, fmt.Errorf("%w: call %s is %s, and only an unknown call can be resolved", ErrWrongStatus, r.ID, r.Status)
 	}
 	if s.Outcome != adapters.Succeeded && s.Outcome != adapters.Failed {
@@ -140,6 +151,24 @@ func resolve(r Record, s Settlement, ruling Ruling) (Record, error) {
 	}
 	r.Audit = append(slices.Clip(r.Audit), ruling)
 	return conclude(r, s), nil
+}
+
+// isResolved reports whether the record's outcome is someone's word, and no reply's.
+func (r *Record) isResolved() bool { return strings.HasPrefix(r.Reason, resolvedAs) }
+
+// compensateByHand records someone's word that a call has been made up for.
+func compensateByHand(r Record, ruling Ruling) (Record, error) {
+	switch {
+	case r.Compensate == CompensateDone:
+		return r, errNoChange
+	case r.Status == Running || r.Status == Failed:
+		return r, fmt.Errorf("%w: call %s is %s, so there is nothing to have compensated", ErrWrongStatus, r.ID, r.Status)
+	case r.Status == Unknown:
+		r = conclude(r, Settlement{Outcome: adapters.Succeeded, At: ruling.At, Reason: ruling.Action + " by " + ruling.By})
+	}
+	r.Released, r.ExpiresAt, r.UndoneBy, r.Compensate = true, ruling.At, "", CompensateDone
+	r.Audit = append(slices.Clip(r.Audit), ruling)
+	return r, nil
 }
 
 // release lets a settled call execute again.
@@ -157,23 +186,18 @@ func release(r Record, ruling Ruling) (Record, error) {
 	return r, nil
 }
 
-// undo records that another call has reversed this one.
-func undo(r Record, by string, now time.Time) (Record, error) {
-	if r.Compensate == CompensateDone || r.Status == Failed {
-		return r, errNoChange
+// undoneBy records that another call has reversed this one. One that only seems
+// to lets it execute again, but is too little to spare it its compensation.
+func undoneBy(r Record, undo *Record) Record {
+	sure := undo.Undoes == r.ID
+	if !r.reversible() || r.Released && !sure {
+		return r
 	}
-	r.Released, r.ExpiresAt, r.UndoneBy, r.Compensate = true, now, by, CompensateDone
-	return r, nil
-}
-
-// seemUndone records that another call seems to have reversed this one. That
-// lets it execute again, but is too little to spare it its compensation.
-func seemUndone(r Record, by string, now time.Time) (Record, error) {
-	if r.Released || r.Status == Failed {
-		return r, errNoChange
+	r.Released, r.ExpiresAt, r.UndoneBy = true, undo.SettledAt, undo.ID
+	if sure {
+		r.Compensate = CompensateDone
 	}
-	r.Released, r.ExpiresAt, r.UndoneBy = true, now, by
-	return r, nil
+	return r
 }
 
 // outdate releases an undo whose original is about to execute again. One whose

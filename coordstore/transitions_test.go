@@ -59,7 +59,7 @@ func TestEveryTransitionFromEveryState(t *testing.T) {
 		{"resolve succeeded", resolving(adapters.Succeeded), "!!!!ss!!!!"},
 		{"resolve failed", resolving(adapters.Failed), "!!!!ff!!!!"},
 		{"release", func(r Record) (Record, error) { return release(r, Ruling{At: noon}) }, "!!!!!!FSSF"},
-		{"undo", func(r Record) (Record, error) { return undo(r, "u", noon) }, "RRRRUU-SS-"},
+		{"undo", func(r Record) (Record, error) { return undoneBy(r, &Record{ID: "u", Undoes: r.ID, SettledAt: noon}), nil }, "RRRRUUfSSf"},
 		{"outdate", func(r Record) (Record, error) { return outdate(r, noon) }, "-------SS-"},
 	} {
 		for i, state := range states {
@@ -99,6 +99,7 @@ func TestWhatAnEarlierExecutionMeans(t *testing.T) {
 		{"unknown on a declared route", Record{Status: Unknown, Declared: true}, Record{}, time.Hour, Doubt},
 
 		{"inflight, overlapping", Record{Status: Succeeded, Effect: policy.Inflight}, Record{}, -1, Replay},
+		{"inflight, by a clock that has stepped back", Record{Status: Succeeded, Effect: policy.Inflight}, Record{}, -5 * time.Second, Execute},
 		{"inflight, delivered", Record{Status: Succeeded, Effect: policy.Inflight}, Record{}, 1, Execute},
 		{"inflight, undelivered", Record{Status: Succeeded, Effect: policy.Inflight, Undelivered: true}, Record{}, window, Replay},
 		{"inflight, long undelivered", Record{Status: Succeeded, Effect: policy.Inflight, Undelivered: true}, Record{}, time.Hour, Execute},
@@ -115,7 +116,7 @@ func TestWhatAnEarlierExecutionMeans(t *testing.T) {
 	} {
 		c.prior.Window, c.prior.SettledAt, c.prior.ExpiresAt = window, noon, noon.Add(window)
 		c.call.CreatedAt = noon.Add(c.after)
-		if got := decide(encounter{prior: &c.prior, call: &c.call}).Action; got != c.want {
+		if got := decide(encounter{prior: &c.prior, call: &c.call, now: c.call.CreatedAt.Add(time.Millisecond)}).Action; got != c.want {
 			t.Errorf("%s: got action %d, want %d", c.name, got, c.want)
 		}
 	}

@@ -1,76 +1,327 @@
 package coordstore
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/semel-proxy/semel/adapters"
 )
 
-// findHandles returns the IDs that the handles find, each once.
-func (s *Store) findHandles(ctx context.Context, handles []string) (ids []string, err error) {
-	for some := range slices.Chunk(handles, maxBatch) {
-		gets := make([]clientv3.Op, len(some))
-		for i, handle := range some {
-			gets[i] = clientv3.OpGet(handlesPrefix + handle)
+// An undo and its original are linked from the first moment that both are known,
+// in a transaction that compares the original. Whoever reads the original then
+// sees all that may have undone it, and two undos cannot both miss each other.
+//
+// That moment is the undo's claim, unless the original has no reply yet, and so
+// no handles. The undo then leaves a mark beside each handle that it tried, and
+// the transaction that writes one of those handles makes the link.
+
+const (
+	// maxUndos is how many undos an original, or a mark, remembers.
+	maxUndos = 8
+	// maxMarks keeps an undo's claim within one transaction.
+	maxMarks = 24
+)
+
+// mark names the undos that found nothing under a handle.
+type mark struct {
+	Undos []string `json:"undos"`
+	// Seems says that they only seem to undo what it finds.
+	Seems bool `json:"seems,omitempty"`
+}
+
+func markKey(handle string) string { return handlesPrefix + handle + "/undo" }
+
+// lead is what a handle found, and the mark beside it.
+type lead struct {
+	handle, id string
+	mark       mark
+	unchanged  []clientv3.Cmp
+}
+
+// follow reads what the handles find.
+func (s *Store) follow(ctx context.Context, handles []string) (leads []lead, err error) {
+	for some := range slices.Chunk(handles, maxBatch/2) {
+		var gets []clientv3.Op
+		for _, handle := range some {
+			gets = append(gets, clientv3.OpGet(handlesPrefix+handle), clientv3.OpGet(markKey(handle)))
 		}
 		reply, err := s.read(ctx, gets...)
 		if err != nil {
 			return nil, err
 		}
-		for i := range some {
-			if kv := found(reply, i); kv != nil && !slices.Contains(ids, string(kv.Value)) {
-				ids = append(ids, string(kv.Value))
+		for i, handle := range some {
+			named, marked := found(reply, 2*i), found(reply, 2*i+1)
+			l := lead{handle: handle, id: string(named.GetValue())}
+			l.unchanged = []clientv3.Cmp{at(handlesPrefix+handle, named.GetModRevision()), at(markKey(handle), marked.GetModRevision())}
+			if marked != nil {
+				if err := json.Unmarshal(marked.Value, &l.mark); err != nil {
+					return nil, err
+				}
+			}
+			leads = append(leads, l)
+		}
+	}
+	return leads, nil
+}
+
+// original is an execution that a call would undo, with its undos so far.
+type original struct {
+	*Record
+	undos []*Record
+}
+
+// targets is what a call would undo, as it was read before the claim.
+type targets struct {
+	undone   *original // may be nil, or undone already
+	released []*original
+	missed   []lead
+}
+
+// findTargets reads what a call would undo, and fills that in.
+func (s *Store) findTargets(ctx context.Context, intent *Intent, call *Record) (t targets, err error) {
+	if call.Compensation {
+		if t.undone, err = s.original(ctx, call.Undoes); t.undone != nil && err == nil && t.undone.isResolved() {
+			err = s.addHandles(ctx, t.undone.Record, intent.Undoes)
+		}
+		return t, err
+	}
+	leads, err := s.follow(ctx, slices.Concat(intent.Undoes, intent.Releases))
+	if err != nil {
+		return t, err
+	}
+	originals := map[string]*original{"": nil}
+	for _, l := range leads {
+		if _, read := originals[l.id]; !read {
+			if originals[l.id], err = s.original(ctx, l.id); err != nil {
+				return t, err
 			}
 		}
 	}
-	return ids, nil
+	t = aim(leads[:len(intent.Undoes)], leads[len(intent.Undoes):], originals)
+	if t.undone != nil {
+		call.Undoes = t.undone.ID
+	}
+	for _, released := range t.released {
+		call.Releases = append(call.Releases, released.ID)
+	}
+	for _, l := range t.missed {
+		call.Marks = append(call.Marks, l.handle)
+	}
+	return t, nil
 }
 
-// findUndone fills in the executions that a call would undo.
-func (s *Store) findUndone(ctx context.Context, intent *Intent, call *Record) error {
-	undone, err := s.findHandles(ctx, intent.Undoes)
+// aim sorts out what the handles of an undo found.
+func aim(undoes, releases []lead, originals map[string]*original) (t targets) {
+	for _, l := range undoes {
+		if o := originals[l.id]; o != nil && (t.undone == nil || !t.undone.reversible() && o.reversible()) {
+			t.undone = o
+		}
+	}
+	if t.undone == nil || !t.undone.reversible() {
+		t.missed = slices.Clone(undoes)
+	}
+	for _, l := range releases {
+		o := originals[l.id]
+		if o != nil && o != t.undone && !slices.Contains(t.released, o) {
+			t.released = append(t.released, o)
+		}
+		if o == nil || o.Released {
+			l.mark.Seems = true
+			t.missed = append(t.missed, l)
+		}
+	}
+	t.missed = t.missed[:min(len(t.missed), maxMarks)]
+	return t
+}
+
+// originals returns the IDs of all that the call undoes, or seems to.
+func (r *Record) originals() []string {
+	return slices.DeleteFunc(append([]string{r.Undoes}, r.Releases...), func(id string) bool { return id == "" })
+}
+
+// reversible reports whether there may be an effect left to undo.
+func (r *Record) reversible() bool { return r.Status != Failed && r.Compensate != CompensateDone }
+
+// original reads an execution with its undos. It is nil if it has been swept.
+func (s *Store) original(ctx context.Context, id string) (*original, error) {
+	record, err := s.record(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	undos, err := s.undos(ctx, record.Undos)
+	return &original{record, undos}, err
+}
+
+// undos reads those of some undos that are still kept, and have not failed.
+func (s *Store) undos(ctx context.Context, ids []string) (undos []*Record, err error) {
+	for _, id := range ids {
+		undo, err := s.record(ctx, id)
+		if err == nil {
+			undo, err = s.abandonIfOrphaned(ctx, undo)
+		}
+		switch {
+		case errors.Is(err, ErrNotFound):
+		case err != nil:
+			return nil, err
+		case undo.Status != Failed:
+			undos = append(undos, undo)
+		}
+	}
+	return undos, nil
+}
+
+// link adds to the claim of an undo what ties it to its targets.
+func (t targets) link(claim *txn, undo string) {
+	for _, o := range append([]*original{t.undone}, t.released...) {
+		if o != nil && o.reversible() {
+			next := *o.Record
+			next.Undos = nil
+			for _, earlier := range o.undos {
+				next.Undos = append(next.Undos, earlier.ID)
+			}
+			next.Undos = withUndo(next.Undos, undo)
+			claim.replace(o.Record, &next)
+		}
+	}
+	for _, l := range t.missed {
+		l.mark.Undos = withUndo(l.mark.Undos, undo)
+		claim.when = append(claim.when, l.unchanged...)
+		claim.then = append(claim.then, putJSON(markKey(l.handle), l.mark))
+	}
+}
+
+func withUndo(undos []string, undo string) []string {
+	if slices.Contains(undos, undo) {
+		return undos
+	}
+	return append(slices.Clone(undos[max(len(undos)+1-maxUndos, 0):]), undo)
+}
+
+// unmarked returns the compares that hold if no undo has tried the handles
+// since the record was claimed.
+func unmarked(record *Record, handles []string) (compares []clientv3.Cmp) {
+	for _, handle := range handles {
+		compares = append(compares, clientv3.Compare(clientv3.ModRevision(markKey(handle)), "<", record.claimed+1))
+	}
+	return compares
+}
+
+// addHandles gives a call that was resolved by hand the handles that it takes
+// credentials to make. If there are new ones it returns errOvertaken, since an
+// undo may have tried them.
+func (s *Store) addHandles(ctx context.Context, resolved *Record, handles []string) error {
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved.Handles, handles))))
+	if len(all) == len(resolved.Handles) || len(all) > maxBatch {
+		return nil
+	}
+	_, err := s.update(ctx, resolved, s.settling(resolved.ID, Settlement{Handles: handles}, func(r Record) (Record, error) {
+		r.Handles = all
+		return r, nil
+	}))
+	return cmp.Or(err, errOvertaken)
+}
+
+// addEarlyUndos makes the transaction that gives an execution its handles link
+// it to the undos that came before them. It changes next.
+func (s *Store) addEarlyUndos(ctx context.Context, t *txn, next *Record, handles []string) error {
+	leads, err := s.follow(ctx, handles)
 	if err != nil {
 		return err
 	}
-	if len(undone) > 0 {
-		call.Undoes = undone[0]
+	var ids []string
+	var unmark []clientv3.Op
+	sure := map[string]bool{}
+	for _, l := range leads {
+		t.when, unmark = append(t.when, l.unchanged[1]), append(unmark, clientv3.OpDelete(markKey(l.handle)))
+		for _, id := range l.mark.Undos {
+			ids, sure[id] = withUndo(ids, id), sure[id] || !l.mark.Seems
+		}
 	}
-	released, err := s.findHandles(ctx, intent.Releases)
-	call.Releases = slices.DeleteFunc(released, func(id string) bool { return id == call.Undoes })
+	undos, err := s.undos(ctx, ids)
+	for _, undo := range undos {
+		if undo.claimed <= next.claimed {
+			continue
+		}
+		linked := *undo
+		linked.Releases = slices.DeleteFunc(slices.Clone(undo.Releases), func(id string) bool { return id == next.ID })
+		if sure[undo.ID] || undo.Undoes == next.ID {
+			linked.Undoes = next.ID
+		} else {
+			linked.Releases = append(linked.Releases, next.ID)
+		}
+		t.replace(undo, &linked)
+		t.then, unmark = append(t.then, unmark...), nil // an undo has one original
+		if next.Undos = withUndo(next.Undos, undo.ID); undo.Status == Succeeded {
+			*next = undoneBy(*next, &linked)
+		}
+	}
 	return err
 }
 
-// addUndo makes the transaction that settles an undo also release its originals.
-func (s *Store) addUndo(ctx context.Context, t *txn, undoing *Record) error {
-	for _, id := range append([]string{undoing.Undoes}, undoing.Releases...) {
-		if id == "" {
-			continue
-		}
-		original, err := s.record(ctx, id)
+// addOriginals makes the transaction that settles an undo tell its originals.
+// One that finds nothing left to undo shows that an earlier, unknown one did it.
+func (s *Store) addOriginals(ctx context.Context, t *txn, undo *Record) error {
+	gone := undo.Status == Failed && undo.Result != nil && (undo.Result.Status == http.StatusNotFound || undo.Result.Status == http.StatusGone)
+	if undo.Status != Succeeded && !gone {
+		return nil
+	}
+	resolved := map[string]*Record{}
+	for _, id := range undo.originals() {
+		record, err := s.record(ctx, id)
 		if errors.Is(err, ErrNotFound) {
 			continue
-		}
-		if err != nil {
+		} else if err != nil {
 			return err
 		}
-		transition := seemUndone
-		if id == undoing.Undoes {
-			transition = undo
+		by := undo
+		if gone {
+			if by, err = s.addLostUndo(ctx, t, record, undo, resolved); err != nil {
+				return err
+			}
 		}
-		if undone, err := transition(*original, undoing.ID, undoing.SettledAt); err == nil {
-			t.replace(original, &undone)
+		if by != nil {
+			undone := undoneBy(*record, by)
+			t.replace(record, &undone)
 		}
 	}
 	return nil
 }
 
-// outdateUndo releases the call that undid prior, ahead of prior's successor,
-// so that the successor can be undone in the same words.
-func (s *Store) outdateUndo(ctx context.Context, prior *Record) error {
-	if prior == nil || prior.UndoneBy == "" {
+// addLostUndo resolves the unknown undos of an original that a retry of theirs
+// has found gone, and returns one of them, or nil.
+func (s *Store) addLostUndo(ctx context.Context, t *txn, original, retry *Record, resolved map[string]*Record) (lost *Record, err error) {
+	undos, err := s.undos(ctx, slices.DeleteFunc(slices.Clone(original.Undos), func(id string) bool { return id == retry.ID }))
+	for _, undo := range undos {
+		if undo.Status != Unknown || undo.Operation != retry.Operation {
+			continue
+		}
+		if resolved[undo.ID] == nil {
+			done := conclude(*undo, Settlement{
+				Outcome: adapters.Succeeded, At: retry.SettledAt, Reason: "a retry found nothing left to undo", Assessment: undo.Assessment,
+			})
+			done.Result, done.Released, done.ExpiresAt = nil, true, retry.SettledAt // it has no reply to give
+			resolved[undo.ID] = &done
+			t.replace(undo, &done)
+		}
+		lost = resolved[undo.ID]
+	}
+	return lost, err
+}
+
+// outdateUndo releases the call that undid prior, ahead of a successor that can
+// be undone in the same words even while it runs. An undo that names prior's
+// result goes on answering its duplicates.
+func (s *Store) outdateUndo(ctx context.Context, prior *Record, successor *Intent) error {
+	if prior == nil || prior.UndoneBy == "" || successor.Handles == nil || len(successor.Handles(nil)) == 0 {
 		return nil
 	}
 	undoing, err := s.record(ctx, prior.UndoneBy)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -19,6 +20,9 @@ type change struct {
 	next   func(Record) (Record, error)
 	beside []clientv3.Op
 	when   []clientv3.Cmp // must hold too
+	// handles are put beside it. Until a try has failed, no undo is taken to have tried them.
+	handles []string
+	retried bool
 }
 
 // settling is a change that also stores a settlement's response and handles.
@@ -27,12 +31,9 @@ func (s *Store) settling(id string, settlement Settlement, next func(Record) (Re
 	if settlement.Response != nil {
 		c.beside = append(c.beside, s.putResponse(id, *settlement.Response, settlement.Limit))
 	}
-	written := map[string]bool{} // etcd refuses to put one key twice
-	for _, handle := range settlement.Handles {
-		if !written[handle] {
-			written[handle] = true
-			c.beside = append(c.beside, clientv3.OpPut(handlesPrefix+handle, id))
-		}
+	c.handles = slices.Compact(slices.Sorted(slices.Values(settlement.Handles))) // etcd refuses to put one key twice
+	for _, handle := range c.handles {
+		c.beside = append(c.beside, clientv3.OpPut(handlesPrefix+handle, id))
 	}
 	return c
 }
@@ -44,6 +45,7 @@ func (s *Store) update(ctx context.Context, record *Record, c change) (*Record, 
 		if !errors.Is(err, errOvertaken) {
 			return next, err
 		}
+		c.retried = true
 		if record, err = s.record(ctx, record.ID); err != nil {
 			return nil, err
 		}
@@ -59,16 +61,20 @@ func (s *Store) transit(ctx context.Context, record *Record, c change) (*Record,
 	if err != nil {
 		return nil, err
 	}
-	var t txn
+	t := txn{when: slices.Clone(c.when), then: slices.Clone(c.beside)}
+	if !c.retried {
+		t.when = append(t.when, unmarked(record, c.handles)...)
+	} else if err := s.addEarlyUndos(ctx, &t, &next, c.handles); err != nil {
+		return nil, err
+	}
 	t.replace(record, &next)
-	t.when, t.then = append(t.when, c.when...), append(t.then, c.beside...)
 	if record.Status == Failed && next.Status != Failed {
 		if err := s.addRevival(ctx, &t, &next); err != nil {
 			return nil, err
 		}
 	}
-	if record.Status != Succeeded && next.Status == Succeeded {
-		if err := s.addUndo(ctx, &t, &next); err != nil {
+	if record.Status != next.Status {
+		if err := s.addOriginals(ctx, &t, &next); err != nil {
 			return nil, err
 		}
 	}
@@ -118,6 +124,11 @@ func (s *Store) sight(ctx context.Context, reply *clientv3.TxnResponse) (*sighti
 		return nil, err
 	}
 	seen := &sighting{prior: record, response: adapters.Response{Partial: true}}
+	if !record.Released {
+		if seen.undos, err = s.undos(ctx, record.Undos); err != nil {
+			return nil, err
+		}
+	}
 	if kv := found(reply, 1); kv != nil {
 		seen.response, err = s.openResponse(kv)
 	} else if record.Result != nil {

@@ -43,6 +43,12 @@ const (
 	// Withheld means that the reply to an equal call was lost, and that this
 	// caller says, with no proof, that the call was its own.
 	Withheld
+	// UndoRunning and UndoUnknown mean that the call is held back by an undo: of
+	// its equal, or of the execution that it would undo itself.
+	UndoRunning
+	UndoUnknown
+	// Compensated means that what the call would undo has been made up for.
+	Compensated
 )
 
 // Decision is what an earlier execution means for an equal call, and why.
@@ -56,6 +62,8 @@ type Decision struct {
 	Again bool
 	// waitFor bounds a Wait, after which the call executes. Zero is no bound.
 	waitFor time.Duration
+	// about is the record that it rests on, if that is not the equal execution.
+	about *Record
 }
 
 // Verdict is the ledger's answer to a claim.
@@ -74,6 +82,8 @@ type encounter struct {
 	// call is the record that the call would have.
 	prior, call *Record
 	response    adapters.Response // the prior's
+	undos       []*Record         // the prior's, but for those that failed
+	now         time.Time
 	// had says that the prior's result had reached this caller when it called again.
 	had bool
 	// joined says that the call found the prior running, and waitedOut that it
@@ -90,6 +100,7 @@ const (
 	notKnown     = "an equal call may or may not have happened"
 	neverArrived = "the reply to an equal call never reached its caller"
 	cameDuring   = "it came while an equal call was running"
+	wasUndone    = "the equal call before it was undone"
 	otherKey     = "the application gave it another idempotency key"
 )
 
@@ -97,12 +108,69 @@ const (
 // the prior. A route of the user's then means what it says, and anything else
 // is decided by evidence. In doubt, the call executes.
 func decide(e encounter) Decision {
+	decision := e.byPrior()
+	if decision.Action != Replay {
+		return decision
+	}
+	// A result is given only while its effect is known to stand.
+	switch undo := furthest(e.undos); {
+	case undo == nil:
+		return decision
+	case undo.Status == Running:
+		return Decision{Action: UndoRunning, Why: "a call that undoes the equal one is still running", about: undo}
+	case undo.Status == Unknown && (e.prior.Kind == "" || e.prior.Kind == policy.KindEffect):
+		return Decision{Action: UndoUnknown, Why: "the equal call before it may or may not have been undone", about: undo}
+	default:
+		return execute(wasUndone)
+	}
+}
+
+// furthest returns the undo that says most: one that succeeded, or else may yet.
+func furthest(undos []*Record) *Record {
+	for _, status := range []Status{Succeeded, Running, Unknown} {
+		if at := slices.IndexFunc(undos, func(undo *Record) bool { return undo.Status == status }); at >= 0 {
+			return undos[at]
+		}
+	}
+	return nil
+}
+
+// decideUndo keeps a compensation and an undo by the agent from both being
+// sent. One that no rule calls an undo only waits its turn. Two undos by agents
+// are their own affair: each may refund a part.
+func decideUndo(call *Record, byRule bool, undone *original) Decision {
+	if undone == nil {
+		return Decision{}
+	}
+	rival := furthest(slices.DeleteFunc(slices.Clone(undone.undos), func(undo *Record) bool {
+		return undo.Compensation == call.Compensation || undo.Undoes != undone.ID
+	}))
+	const why = "what it undoes has been compensated"
+	switch {
+	case rival != nil && rival.Status == Running:
+		return Decision{Action: UndoRunning, Why: "another undo of the same call is still running", about: rival}
+	case !call.Compensation && !byRule:
+		return Decision{}
+	case undone.Compensate == CompensateDone && (call.Compensation || undone.UndoneBy == ""):
+		return Decision{Action: Compensated, Why: why, about: undone.Record}
+	case rival == nil || rival.Released:
+		return Decision{}
+	case rival.Status == Unknown:
+		return Decision{Action: UndoUnknown, Why: "another undo of the same call may or may not have happened", about: rival}
+	case rival.Compensation && rival.Route == call.Route && rival.Session == call.Session:
+		return Decision{Action: Replay, Why: why, about: rival}
+	default:
+		return Decision{Action: Compensated, Why: why, about: rival}
+	}
+}
+
+func (e encounter) byPrior() Decision {
 	prior, call := e.prior, e.call
 	switch {
 	case prior == nil:
 		return Decision{}
 	case prior.UndoneBy != "":
-		return execute("the equal call before it was undone")
+		return execute(wasUndone)
 	case prior.Released:
 		return execute("the equal call before it was released")
 	case prior.Status == Failed:
@@ -227,13 +295,15 @@ func (e encounter) sameCaller() bool {
 }
 
 // overlapped reports whether the call came before the prior's reply. Times
-// count only on one agent's clock, and not against what its sidecar has seen.
+// count only on one agent's clock, if that has not stepped back, and not against
+// what its sidecar has seen.
 func (e encounter) overlapped() bool {
-	return e.joined || !e.had && e.prior.Agent == e.call.Agent && e.call.CreatedAt.Before(e.prior.SettledAt)
+	replied := e.prior.SettledAt
+	return e.joined || !e.had && e.prior.Agent == e.call.Agent && e.call.CreatedAt.Before(replied) && !e.now.Before(replied)
 }
 
 func (e encounter) hasOtherKey() bool {
-	return e.call.KeyForm != "" && e.call.KeyForm == e.prior.KeyForm && e.call.Key != e.prior.Key
+	return e.call.KeyForm != "" && e.call.KeyForm == e.prior.KeyForm && e.call.CallerKey != e.prior.CallerKey
 }
 
 // wantsNext reports whether the call asks for an execution that is yet to be
@@ -262,14 +332,25 @@ func (r *Record) undoesOther(earlier *Record) bool {
 		slices.ContainsFunc(r.Releases, func(id string) bool { return !slices.Contains(earlier.Releases, id) })
 }
 
+// retriesUnderKey reports whether the upstream would know the call for a retry
+// of one that failed, but may have run.
+func (r *Record) retriesUnderKey(failed *Record) bool {
+	chosen := r.KeyForm != "" && r.KeyForm != policy.RandomKey && r.CallerKey != failed.CallerKey
+	sameAccount := r.Account == failed.Account || r.Grant != "" && r.Grant == failed.Grant
+	return failed.Status == Failed && failed.KeyInUse && failed.KeyHonoured(r.CreatedAt) && r.KeyTTL > 0 &&
+		!chosen && sameAccount && r.Host == failed.Host && r.Place == failed.Place
+}
+
 // outlivesWindow reports whether the record holds calls back until it is resolved.
+// An observed one does not, since its retries were sent.
 func (r *Record) outlivesWindow() bool {
-	return r.Status == Unknown && r.Declared && (r.Kind == "" || r.Kind == policy.KindEffect) && r.Effect != policy.Inflight
+	return r.Status == Unknown && r.Declared && (r.Kind == "" || r.Kind == policy.KindEffect) &&
+		r.Effect != policy.Inflight && !r.Observed && !r.Released
 }
 
 // answers reports whether the record stands in the way of an equal call.
 func (r *Record) answers(call *Record) bool {
-	return decide(encounter{prior: r, call: call}).Action != Execute
+	return decide(encounter{prior: r, call: call, now: time.Now()}).Action != Execute
 }
 
 func (r *Record) expired(now time.Time) bool {

@@ -94,6 +94,11 @@ func (p *Policy) Compensation(params *Parameters) *Compensation {
 	return nil
 }
 
+// HasRoute reports whether the policy has a route of that name.
+func (p *Policy) HasRoute(name string) bool {
+	return slices.ContainsFunc(p.config.Routes, func(r *route) bool { return r.Name == name })
+}
+
 // Draft returns the call to send. An [ErrNoSecret] says that another process
 // may be able to. With that error the draft is whole but for its headers.
 func (c *Compensation) Draft(read SecretReader) (adapters.Draft, error) {

@@ -169,8 +169,7 @@ func (p *Plan) secretsIn(view map[string]any) map[string]any {
 		members, _ := view[part].(map[string]any)
 		for name, value := range members {
 			lower := strings.ToLower(name)
-			signature := p.policy.builtin.Signed.headers.has(lower) || p.policy.builtin.Signed.query.has(lower)
-			if isSecret(lower) && !signature {
+			if isSecret(lower) && !adapters.IsSignature(lower) {
 				found[part+" "+name] = value
 			}
 		}

@@ -26,7 +26,6 @@ type defaults struct {
 	Secrets     places           `yaml:"secrets"`
 	Unstored    []glob           `yaml:"unstored"`
 	Unshown     []glob           `yaml:"unshown"`
-	Signed      places           `yaml:"signed"`
 	AttemptKeys []attemptKey     `yaml:"attempt_keys"`
 
 	notContent nameSet
@@ -34,11 +33,10 @@ type defaults struct {
 
 // places are names in the parts of a request.
 type places struct {
-	Authorization []glob         `yaml:"authorization"` // values of that header
-	Headers       []glob         `yaml:"headers"`
-	Query         []glob         `yaml:"query"`
-	Body          []glob         `yaml:"body"`
-	Paths         []pathTemplate `yaml:"paths"`
+	Headers []glob         `yaml:"headers"`
+	Query   []glob         `yaml:"query"`
+	Body    []glob         `yaml:"body"`
+	Paths   []pathTemplate `yaml:"paths"`
 
 	headers, query, body nameSet
 }

@@ -424,12 +424,6 @@ unstored: ["*accesstoken", "*refreshtoken", "*authtoken", "*apitoken", "*securit
   secretstring, "*connectionstring", proxyauthorization]
 unshown: ["*token", "*secrets", "*credential", "*accesskey", "*signingkey", cookie, setcookie, jwt, referer]
 
-# A request with one of these is signed: nothing that it already has is changed.
-signed:
-  authorization: ["aws4-*", "aws *", "signature *", "oauth *", "hawk *", "*hmac*", "sharedkey*", "digest *", "amzn-pay-*"]
-  headers: ["*signature*", "*-sign", "*hmac*"]
-  query: [sig, "*signature"]
-
 # Idempotency keys that a library makes anew for each call, and that are left
 # out of its fingerprint. Any other key tells an application's calls apart.
 # `client` is the User-Agent. With `shared`, applications make such keys too.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"net/http"
@@ -20,6 +21,8 @@ import (
 
 const (
 	standardKeyHeader = "Idempotency-Key"
+
+	statusClientClosed = 499 // nginx's
 
 	keyIgnore = "ignore"
 	keyTrust  = "trust"
@@ -189,18 +192,21 @@ func (p *Plan) KeyEdit(key string) (adapters.Edit, bool) {
 	return edit, true
 }
 
-// signed reports whether the request seems to carry a signature over itself.
-func (p *Plan) signed() bool {
-	signs, header := &p.policy.builtin.Signed, p.Call.Request.Header
-	for name := range header {
-		if signs.headers.has(strings.ToLower(name)) {
-			return true
-		}
+func (p *Plan) signed() bool { return adapters.Signed(p.Call.Request.Header, p.Call.Query) }
+
+// KeyInUse reports whether the retry of a failed send must go under its key.
+// Some statuses ask for a retry and promise nothing. And once a key is in use,
+// a retry that is turned away at the door does not free it. The answer may be nil.
+func (p *Plan) KeyInUse(answer *adapters.Answer, inUse bool) bool {
+	if answer == nil || slices.Contains(p.route.NotExecutedOn, status(answer.Result.Status)) {
+		return inUse
 	}
-	for name := range p.Call.Query {
-		if signs.query.has(strings.ToLower(name)) {
-			return true
-		}
+	switch answer.Result.Status {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusFailedDependency, statusClientClosed, http.StatusServiceUnavailable:
+		return true
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests:
+		return inUse
+	default: // the upstream's verdict on the call, unless it objects to the key
+		return inUse && bytes.Contains(bytes.ToLower(answer.Result.Data), []byte("idempoten"))
 	}
-	return anyGlob(signs.Authorization, strings.ToLower(header.Get("Authorization")))
 }

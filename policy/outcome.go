@@ -3,6 +3,8 @@ package policy
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -42,9 +44,27 @@ func (p *Plan) Outcome(answer *adapters.Answer) adapters.Outcome {
 		return adapters.Failed
 	case answer.Outcome == adapters.Succeeded && (slices.ContainsFunc(r.FailedWhen, holds) || p.reportsFailure(view[inResult])):
 		return adapters.Failed
+	case answer.Outcome == adapters.Failed && p.lostContact(result) && !slices.ContainsFunc(r.FailedWhen, holds):
+		return adapters.Unknown
 	default:
 		return answer.Outcome
 	}
+}
+
+var (
+	lostContact = regexp.MustCompile(`(?i)timed[ -]?out|time-?out(error|exception)|time-?out (error|exceeded|expired|occurred|reached|of \d|after|while|waiting)|` +
+		`(read|write|socket|gateway|request|response|operation|i/o)[ _]?time-?out|(^|: )time-?out\.?$|deadline[ _]exceeded|` +
+		`econnreset|epipe\b|broken pipe|socket hang up|unexpected eof|(server|remote) ?disconnected|remote end closed|lost connection|` +
+		`connection (was |unexpectedly )*(reset|closed|lost|aborted|dropped|terminated)`)
+	neverSent = regexp.MustCompile(`(?i)connect[ _]?time-?out|connect etimedout|dial tcp|could not be reached|was not sent|validation error|invalid (argument|param)`)
+)
+
+// lostContact reports whether a tool with an effect says that it lost touch with
+// whatever it passed the call on to. Its error is then no evidence.
+func (p *Plan) lostContact(result adapters.Result) bool {
+	known := p.Kind == KindEffect || p.Kind == "" && (p.Effect == Once || p.Effect == Exclusive)
+	return known && p.Call.Method == methodTool && result.Status == http.StatusOK &&
+		lostContact.MatchString(result.Error) && !neverSent.MatchString(result.Error)
 }
 
 // mayReportFailure spares most results from being parsed.

@@ -146,12 +146,8 @@ func (r *route) sameByNames() string {
 // route says nothing.
 func (r *route) over(base *route) *route {
 	laid := *r
-	to, from := reflect.ValueOf(&laid).Elem(), reflect.ValueOf(base).Elem()
-	for i := range to.NumField() {
-		if field := to.Field(i); field.CanSet() && field.IsZero() {
-			field.Set(from.Field(i))
-		}
-	}
+	fillFrom(&laid, base)
+	fillFrom(&laid.settings, &base.settings)
 	laid.Match, laid.Operation = r.Match, r.Operation
 	laid.Ignore = slices.Concat(base.Ignore, r.Ignore)
 	laid.UnknownWhen = slices.Concat(base.UnknownWhen, r.UnknownWhen)
@@ -164,4 +160,14 @@ func (r *route) over(base *route) *route {
 		laid.ofProfile = r.Effect == "" && len(r.SameBy) == 0 && r.Text == nil
 	}
 	return &laid
+}
+
+// fillFrom gives each exported field that is not set its value in base.
+func fillFrom[T any](value, base *T) {
+	to, from := reflect.ValueOf(value).Elem(), reflect.ValueOf(base).Elem()
+	for i := range to.NumField() {
+		if field := to.Field(i); field.CanSet() && field.IsZero() {
+			field.Set(from.Field(i))
+		}
+	}
 }

@@ -17,6 +17,8 @@ type undoRule struct {
 	Route string `yaml:"route" required:"true"`
 	// Which execution such a call undoes. Each key selects from the undoing call, and must equal what its value selects from this call or its result.
 	When decode.Pairs[callSelector, resultSelector] `yaml:"when" required:"true"`
+
+	match string // that route's
 }
 
 // undoLink is an undoRule as the route that it names sees it.
@@ -47,6 +49,7 @@ func linkUndoing(routes []*route, byName map[string]*route) error {
 					return err
 				}
 			}
+			rule.match = undoer.Match.String()
 			undoer.undoes = append(undoer.undoes, undoLink{original, rule})
 		}
 	}
@@ -75,6 +78,9 @@ func (p *Plan) Handles(secret []byte, response *adapters.Response) []string {
 	handles := p.appendHandles(nil, secret, p.route, p.route.Principal, declared)
 	return distinct(p.appendHandles(handles, secret, p.route, p.route.Principal, placed(p.boundPlace(), inferred)))
 }
+
+// UndoesByRule reports whether a route's undone_by names this call's route.
+func (p *Plan) UndoesByRule() bool { return len(p.route.undoes) > 0 }
 
 // undoes returns the handles of what this call would make up for. Each is made
 // in the scope of the route whose execution it looks for.
@@ -133,7 +139,11 @@ func (l undoLink) appendTarget(targets []any, view map[string]any, undoing bool)
 		}
 		values[pair.Key.String()] = looseNumbers(value)
 	}
-	return append(targets, map[string]any{"operation": l.original.operation(), "undone_by": l.rule.Route, "when": values})
+	// The link outlasts a change of the routes' names, or of their matches.
+	return append(targets,
+		map[string]any{"operation": l.original.operation(), "undone_by": l.rule.Route, "when": values},
+		map[string]any{"match": l.original.Match.String(), "undone_by": l.rule.match, "when": values},
+	)
 }
 
 func (p *Plan) appendHandles(handles []string, secret []byte, original *route, principal callSelector, targets []any) []string {

@@ -90,7 +90,7 @@ routes:
 		t.Errorf("an undo has the effect %s", effect)
 	}
 	p := loadPolicy(t, bookings(""))
-	if got, want := book.plan(p).Handles(testSecret, nil), callTool("drop_booking", `{"ref":"R"}`, mine).identity(t, p).Undoes; len(got) != 1 || !slices.Equal(got, want) {
+	if got, want := book.plan(p).Handles(testSecret, nil), callTool("drop_booking", `{"ref":"R"}`, mine).identity(t, p).Undoes; len(got) == 0 || !slices.Equal(got, want) {
 		t.Errorf("the request alone gives %q, want %q", got, want)
 	}
 }

@@ -19,6 +19,8 @@ const (
 	inHeaders = "headers"
 	inBody    = "body"
 	inResult  = "result"
+	inText    = "text"
+	inError   = "error"
 )
 
 // callSelector selects from a request's view.
@@ -33,7 +35,7 @@ func (s *callSelector) UnmarshalText(text []byte) (err error) {
 type resultSelector struct{ selector.Selector }
 
 func (s *resultSelector) UnmarshalText(text []byte) (err error) {
-	s.Selector, err = parseSelector(string(text), inPath, inQuery, inHeaders, inBody, inResult)
+	s.Selector, err = parseSelector(string(text), inPath, inQuery, inHeaders, inBody, inResult, inText, inError)
 	return err
 }
 
@@ -96,7 +98,7 @@ func oneOrMany(values []string) any {
 // view returns what selectors see of the planned call.
 func (p *Plan) view() map[string]any { return viewOf(p.Call, p.bound) }
 
-// withResult adds a result's data to a view, and returns the view.
+// withResult adds a result to a view, and returns the view.
 func withResult(view map[string]any, result adapters.Result) map[string]any {
 	data, err := jsondoc.Parse(result.Data, jsondoc.MaxDepth)
 	if errors.Is(err, jsondoc.ErrTooDense) {
@@ -104,6 +106,12 @@ func withResult(view map[string]any, result adapters.Result) map[string]any {
 	}
 	if err == nil {
 		view[inResult] = data
+	}
+	if result.Text != "" {
+		view[inText] = result.Text
+	}
+	if result.Error != "" {
+		view[inError] = result.Error
 	}
 	return view
 }

@@ -19,7 +19,7 @@ func (c *codec) Edit(edit adapters.Edit) (*adapters.Call, error) {
 	if edit.Body != nil && (c.call.Body == nil || c.message.Method != methodCall) {
 		return nil, errors.New("only the arguments of a tool call can be edited, and only if they parse")
 	}
-	if c.message.Method != methodCall || signed(c.call.Request.Header) {
+	if c.message.Method != methodCall || adapters.Signed(c.call.Request.Header, c.call.Query) {
 		edit.Key, edit.Task = "", ""
 	}
 	if edit.Body == nil && edit.Query == nil && edit.Header == nil && edit.Key == "" && edit.Task == "" {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/semel-proxy/semel/adapters"
+
 	"github.com/semel-proxy/semel/adapters/internal/jsonrpc"
 	"github.com/semel-proxy/semel/adapters/internal/sse"
 )
@@ -79,11 +81,9 @@ func accepts(header http.Header, mediaType string) bool {
 	})
 }
 
-// signed reports whether a request's credentials are good for it alone. Its
-// body may not change, and no other request can be made in its name.
-func signed(header http.Header) bool {
-	return len(header["Signature"])+len(header["Dpop"]) > 0 || strings.HasPrefix(header.Get("Authorization"), "AWS4-")
-}
+// signed reports whether a request's credentials are good for it alone, so that
+// no other request can be made in its name.
+func signed(header http.Header) bool { return adapters.Signed(header, nil) || len(header["Dpop"]) > 0 }
 
 // identifies reports whether a header may say who is calling.
 func identifies(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,14 @@ const (
 	codeNeedsURLElicitation = -32042
 )
 
+// badOutput is how the TypeScript, Go and Python SDKs turn down the result of a
+// tool that has run. They give it the code of a request that has not.
+var badOutput = regexp.MustCompile(`Output validation error|Invalid tools/call result|(validating|marshaling) (tool )?output|validation errors? for \w+Output\b`)
+
 func outcomeOfError(failure *jsonrpc.Error) adapters.Outcome {
+	if badOutput.MatchString(failure.Message) {
+		return adapters.Unknown
+	}
 	switch failure.Code {
 	case codeHeaderMismatch, codeMissingCapability, codeUnsupportedRevision, codeNeedsURLElicitation:
 		return adapters.Failed
@@ -48,10 +56,14 @@ func (c *codec) response(message *jsonrpc.Message) (adapters.Response, adapters.
 	}
 	body := withoutMeta(message.Result, "progressToken", metaRelatedTask, metaOutcome, metaCall, metaCode)
 	response := adapters.Response{Result: resultOf(body), Reply: storedReply(http.Header{}, body)}
-	if !response.Result.OK {
+	switch {
+	case response.Result.OK:
+		return response, adapters.Succeeded
+	case badOutput.MatchString(response.Result.Error):
+		return response, adapters.Unknown
+	default:
 		return response, outcomeOfToolError(message.Result)
 	}
-	return response, adapters.Succeeded
 }
 
 // outcomeOfToolError is Failed, unless the error is the refusal of a sidecar

@@ -69,28 +69,29 @@ func (r *rulingFlags) report(command *cobra.Command, outcome any, sentence strin
 
 func newResolveCommand(flags *commonFlags) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "resolve ID --as succeeded|failed",
+		Use:   "resolve ID --as succeeded|failed|compensated",
 		Short: "Settle a call whose outcome is unknown",
 		Long: `Settle a call whose outcome is unknown, once you have asked the upstream.
 
 As failed, the next equal call executes. As succeeded, equal calls are given
---result, or told that it is already done. Who decided, and the note, stay with
-the record.`,
+--result, or told that it is already done; the result may also be given later.
+As compensated, you have undone the call yourself, so an abort passes it over.
+Who decided, and the note, stay with the record.`,
 		Example: `  semel calls resolve 019b5a3c-7e21 --as failed --note "not in the dashboard"
   semel calls resolve 019b5a3c-7e21 --as succeeded --result charge.json`,
 		Args: oneArgument("the call's ID"),
 	}
 	ruling := addRulingFlags(command)
-	as := choice{accepted: []string{"succeeded", "failed"}}
-	command.Flags().Var(&as, "as", "the `OUTCOME`: succeeded or failed")
+	as := choice{accepted: []string{"succeeded", "failed", "compensated"}}
+	command.Flags().Var(&as, "as", "the `OUTCOME`: succeeded, failed or compensated")
 	resultFile := command.Flags().String("result", "", "a `FILE` with the body that the upstream would have answered, or - for stdin")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		resolution := coordstore.Resolution{As: coordstore.Status(as.value), By: ruling.by, Note: ruling.note}
 		switch {
 		case as.value == "":
-			return usagef("say what happened with --as succeeded or --as failed")
-		case *resultFile != "" && resolution.As == coordstore.Failed:
-			return usagef("--result goes with --as succeeded: a failed call is not replayed")
+			return usagef("say what happened with --as succeeded, --as failed or --as compensated")
+		case *resultFile != "" && resolution.As != coordstore.Succeeded:
+			return usagef("--result goes with --as succeeded: a %s call is not replayed", resolution.As)
 		case *resultFile != "":
 			if resolution.Result, err = readResult(*resultFile, command.InOrStdin()); err != nil {
 				return fmt.Errorf("--result: %w", err)
@@ -104,7 +105,7 @@ the record.`,
 			if err != nil {
 				return err
 			}
-			return ruling.report(command, record, fmt.Sprintf("Call %s is resolved as %s. %s", record.ID, record.Status, consequence(resolution)))
+			return ruling.report(command, record, fmt.Sprintf("Call %s is resolved as %s. %s", record.ID, resolution.As, consequence(resolution)))
 		})
 	}
 	return command
@@ -114,6 +115,8 @@ func consequence(resolution coordstore.Resolution) string {
 	switch {
 	case resolution.As == coordstore.Failed:
 		return "The next equal call will execute."
+	case resolution.As == coordstore.AsCompensated:
+		return "An abort will pass it over, and the next equal call will execute."
 	case resolution.Result == nil:
 		return "Equal calls will be told that it is already done."
 	}

@@ -143,7 +143,8 @@ func (w *Worker) reaches(server string) bool {
 
 // parameters returns what was kept at a call's settle, over what its stored
 // request and result give now. The second serves a call that was resolved
-// rather than settled, and a selector that has since been put right.
+// rather than settled, a selector that has since been put right, and a route
+// that has since been renamed.
 func (w *Worker) parameters(ctx context.Context, current *policy.Policy, record *coordstore.Record) (*policy.Parameters, error) {
 	kept, err := w.store.Parameters(ctx, record.ID)
 	if err != nil {
@@ -160,13 +161,15 @@ func (w *Worker) parameters(ctx context.Context, current *policy.Policy, record 
 		return nil, err
 	}
 	params := plan.CompensationParameters(result)
-	if params == nil || params.Route != record.Route {
+	renamed := params != nil && !current.HasRoute(record.Route)
+	if params == nil || params.Route != record.Route && !renamed {
 		request := plan.Call.Request
 		params = &policy.Parameters{Route: record.Route, URL: request.URL.String(), Host: request.Host}
 	}
 	if kept == nil {
 		return params, nil
 	}
+	kept.Route = params.Route
 	for selector, value := range params.Values {
 		if kept.Values[selector] == nil {
 			kept.Values[selector] = value

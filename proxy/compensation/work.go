@@ -164,9 +164,13 @@ func (w *Worker) compensate(ctx context.Context, abort *coordstore.Abort, step S
 	case try.Status == coordstore.Unknown:
 		return stuckf("the compensation of call %s may or may not have happened (%s); %s", id, try.Reason, howToResolve(try.Call, try.AskAgain))
 	case try.Call != "":
-		return stuckf("the compensation of call %s failed (%s); see 'semel calls show %s', put it right, and abort again", id, try.Reason, try.Call)
+		return stuckf("the compensation of call %s failed (%s); see 'semel calls show %s', put it right %s, and abort again", id, try.Reason, try.Call, byHand(id))
 	}
-	return stuckf("call %s cannot be compensated (%s); put it right, and abort again", id, try.Reason)
+	return stuckf("call %s cannot be compensated (%s); put it right %s, and abort again", id, try.Reason, byHand(id))
+}
+
+func byHand(id string) string {
+	return "or undo it yourself and run 'semel calls resolve " + id + " --as compensated'"
 }
 
 // persist tries a compensation until it succeeds, or another try is of no use.

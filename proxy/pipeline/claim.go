@@ -52,6 +52,11 @@ func (p *Pipeline) claim(ctx context.Context, x *exchange) (coordstore.Verdict, 
 	intent := p.intent(x)
 	p.recent.inform(intent, x.plan, x.arrival)
 	intent.OnWait = adapters.TraceOf(ctx).Waiting
+	if x.plan.PassOnStoreError {
+		x.passed = make(chan coordstore.Settlement, 1)
+		intent.Passed = x.passed
+		x.later(func() { close(x.passed) })
+	}
 	verdict, err := p.store.Claim(ctx, intent)
 
 	if err == nil && verdict.Action == coordstore.Holding {
@@ -82,6 +87,7 @@ func (p *Pipeline) dispel(ctx context.Context, x *exchange, unknown *coordstore.
 func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 	plan := x.plan
 	key := plan.CallerKey()
+	keyable := (key == "" || plan.KeyTTL > 0) && x.write == nil && canCarryKey(plan)
 	intent := &coordstore.Intent{
 		Record: coordstore.Record{
 			Task: plan.Task, Agent: plan.Agent, Session: plan.Session,
@@ -89,18 +95,21 @@ func (p *Pipeline) intent(x *exchange) *coordstore.Intent {
 			Route: plan.Route, Declared: plan.Declared, Effect: plan.Effect,
 			Fingerprint: x.identity.Fingerprint, Literal: x.identity.Literal, Content: x.identity.Content, Account: x.identity.Account,
 			Aliases: x.identity.Aliases, Claimed: x.identity.Claimed, Place: x.identity.Place, Grant: plan.Local.Grant,
-			Key: key, KeyTTL: plan.KeyTTL,
+			Key: key, CallerKey: key, KeyTTL: plan.KeyTTL,
 			CreatedAt: x.arrived, Window: plan.Window, Retention: plan.Retention,
 			Compensable: plan.Compensable(), Resembles: x.resembles,
 		},
 		Request:   storedRequest(plan, x.policy.Limits().StoredRequest),
-		AttachKey: key == "" && x.write == nil && canCarryKey(plan),
+		AttachKey: key == "" && keyable,
+		MayRekey:  keyable,
 		Undoes:    x.identity.Undoes,
 		Releases:  x.identity.Releases,
 		Wait:      plan.Wait,
 		Timeout:   plan.Timeout + x.waitForTurn(),
 
-		TaskLimits: x.policy.TaskLimits(),
+		UndoesByRule: plan.UndoesByRule(),
+		TaskLimits:   x.policy.TaskLimits(),
+		Handles:      func(response *adapters.Response) []string { return plan.Handles(p.store.FingerprintKey(), response) },
 	}
 	if r := &intent.Record; plan.Kind != "" {
 		r.Assessment, r.KeyForm, r.Connection, r.After = plan.Assessment, plan.KeyForm(), x.identity.Connection, x.goAhead

@@ -84,6 +84,14 @@ func (p *Pipeline) Compensate(ctx context.Context, current *policy.Policy, work 
 		return p.attemptCompensation(ctx, x, verdict.Attempt), nil
 	case coordstore.Doubt:
 		return p.dispelCompensation(ctx, x, prior)
+	case coordstore.Compensated:
+		return Try{Status: coordstore.Succeeded, Call: original.UndoneBy}, nil
+	case coordstore.UndoUnknown:
+		inquiry := p.Verify(ctx, current, prior, errand)
+		if inquiry.Settled {
+			return Try{Status: coordstore.Running, Call: prior.ID}, nil
+		}
+		return Try{Status: coordstore.Unknown, Call: prior.ID, AskAgain: inquiry.AskAgain, Reason: "an agent has tried to undo the call itself"}, nil
 	}
 	return Try{Status: prior.Status, Call: prior.ID, Reason: "an earlier try, which asked for something else, may have had its effect"}, nil
 }

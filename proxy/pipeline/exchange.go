@@ -32,6 +32,11 @@ type exchange struct {
 	// One of these is set for a call to a resource.
 	read  *versions.Read
 	write *versions.Write
+	// passed takes the outcome of a call that is sent although its claim is unanswered.
+	passed chan coordstore.Settlement
+	// heard is the reply to a relayed call, if that is listened to and one came.
+	listening bool
+	heard     *overheard
 
 	// What became of it, for the reply and the report.
 	decision  coordstore.Decision

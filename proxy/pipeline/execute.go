@@ -101,6 +101,7 @@ func (x *exchange) boundWrites(deadline time.Time) func() {
 func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.Attempt, sent *upstream.Sent) {
 	x.outcome, x.failure = sent.Outcome, sent.Err
 	settlement := p.settlement(x, sent.Outcome, sent.Answer)
+	settlement.KeyInUse = sent.Outcome == adapters.Failed && x.plan.KeyTTL > 0 && x.plan.KeyInUse(sent.Answer, attempt.Record().KeyInUse)
 	if sent.Answer != nil && sent.Answer.Relayed && !x.caller.Missed() {
 		p.recent.forget(attempt.Record().ID) // whether or not it stays for the end
 	} else {

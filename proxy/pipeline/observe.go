@@ -18,17 +18,16 @@ func (p *Pipeline) observe(x *exchange) error {
 	if x.call.Request.State != adapters.Held {
 		return p.pass(x) // holding so large a body would delay it
 	}
-	var reply *overheard
-	defer func() { p.recordObserved(x, reply) }() // also after a reply that broke off
+	x.listening = true
+	defer p.recordObserved(x) // also after a reply that broke off
 	return p.relay(x, func(response *http.Response) {
-		reply = overhear(response, x.policy.Limits().Parse)
 		if watcher, ok := x.call.Codec.(adapters.Watcher); ok {
 			watcher.Watch(response, p.progress(x))
 		}
 	})
 }
 
-func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
+func (p *Pipeline) recordObserved(x *exchange) {
 	var err error
 	p.localise(x.plan)
 	if x.identity, err = p.identify(x); err != nil {
@@ -39,19 +38,8 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 	}
 
 	x.arrival = p.recent.arrive(x.plan, x.identity.Fingerprint)
-	outcome, at := adapters.Unknown, time.Now()
-	var answer *adapters.Answer
-	if reply != nil {
-		if answer, err = reply.answer(x.call.Codec); err == nil {
-			outcome, at = x.plan.Outcome(answer), reply.heard
-			answer.Result.OK, answer.Partial = outcome == adapters.Succeeded, answer.Partial || reply.overflowed
-		}
-	} else if errors.Is(x.failure, adapters.ErrUnsent) {
-		outcome = adapters.Failed
-	}
-	p.observeWrite(x, outcome)
-	settlement := p.settlement(x, outcome, answer)
-	settlement.At = at
+	settlement := p.overheardSettlement(x)
+	p.observeWrite(x, settlement.Outcome)
 
 	p.observeText(x, settlement, func(verdict coordstore.Verdict) {
 		switch {
@@ -62,10 +50,28 @@ func (p *Pipeline) recordObserved(x *exchange, reply *overheard) {
 			if refusal := refusalOf(verdict); refusal != nil {
 				p.wouldHave(x, adapters.Refused, refusal.Call, refusal.Code)
 			}
-		case outcome == adapters.Succeeded:
+		case settlement.Outcome == adapters.Succeeded:
 			p.recent.answered(x.plan, x.identity.Fingerprint, assessed(verdict.Record, settlement), x.arrival.at)
 		}
 	})
+}
+
+// overheardSettlement describes how a relayed call ended.
+func (p *Pipeline) overheardSettlement(x *exchange) coordstore.Settlement {
+	if x.heard == nil && errors.Is(x.failure, adapters.ErrUnsent) {
+		return p.settlement(x, adapters.Failed, nil)
+	} else if x.heard == nil {
+		return p.settlement(x, adapters.Unknown, nil)
+	}
+	answer, err := x.heard.answer(x.call.Codec)
+	if err != nil {
+		return p.settlement(x, adapters.Unknown, answer)
+	}
+	outcome := x.plan.Outcome(answer)
+	answer.Result.OK, answer.Partial = outcome == adapters.Succeeded, answer.Partial || x.heard.overflowed
+	settlement := p.settlement(x, outcome, answer)
+	settlement.At = x.heard.heard
+	return settlement
 }
 
 func (p *Pipeline) wouldHave(x *exchange, mark adapters.Mark, record string, code adapters.Code) {

@@ -46,6 +46,13 @@ func (p *Pipeline) pass(x *exchange) error {
 }
 
 func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
+	if next := inspect; x.listening {
+		inspect = func(response *http.Response) {
+			if x.heard = overhear(response, x.policy.Limits().Parse); next != nil {
+				next(response)
+			}
+		}
+	}
 	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, p.watchURL(x, inspect)); err != nil { //nolint:bodyclose // the relay closes it
 		return x.unanswered(err)
 	}
@@ -72,6 +79,9 @@ func (p *Pipeline) undecided(ctx context.Context, x *exchange, err error) error 
 		return err
 	case x.plan.PassOnStoreError && errors.Is(err, coordstore.ErrUnavailable):
 		p.awaitStore()
+		if x.listening = x.passed != nil; x.listening {
+			defer func() { x.passed <- p.overheardSettlement(x) }()
+		}
 	case refusal == nil || !x.plan.FailsOpen():
 		return err
 	case tooLarge && request.Spool != nil:

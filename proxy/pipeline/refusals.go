@@ -29,6 +29,16 @@ func refusalOf(verdict coordstore.Verdict) *adapters.Refusal {
 			"An equal call has already succeeded under an earlier token, so this one was not sent. Its reply cannot be given to another token. "+
 				"Treat the action as done, and look it up if you need its result.").
 			About(prior.ID)
+	case coordstore.UndoRunning:
+		return adapters.Refuse(adapters.InProgress, "The call was not sent, because %s. Send the same call again later.", verdict.Why).About(prior.ID)
+	case coordstore.UndoUnknown:
+		return adapters.Refuse(adapters.OutcomeUnknown,
+			"The call was not sent, because %s. %s An operator can settle that with: semel calls resolve %s", verdict.Why, whenUnknown, prior.ID).
+			About(prior.ID)
+	case coordstore.Compensated:
+		return adapters.Refuse(adapters.AlreadyDone,
+			"What this call would undo has been made up for already, so it was not sent. Treat it as undone, and do not repeat the call.").
+			About(prior.ID)
 	case coordstore.Reused:
 		return adapters.Refuse(adapters.KeyReused,
 			"This idempotency key was used before for a different request, so the call was not sent. Use a new key for a new request.").

@@ -73,8 +73,10 @@ func noReply(x *exchange, sent *upstream.Sent) error {
 
 // answerDuplicate answers a call that does not execute.
 func (p *Pipeline) answerDuplicate(x *exchange, verdict coordstore.Verdict) (err error) {
-	if refusal := refusalOf(verdict); refusal != nil {
+	if refusal := refusalOf(verdict); verdict.Action == coordstore.Doubt {
 		return x.withHope(refusal)
+	} else if refusal != nil {
+		return refusal
 	}
 	if verdict.Response, err = p.screenedReplay(x, verdict.Response); err != nil {
 		return err

@@ -89,10 +89,10 @@ func readOrder(body io.Reader) (o order, err error) {
 func (c *console) resolve(ctx context.Context, id string, o order) (any, error) {
 	resolution := coordstore.Resolution{As: o.As, By: o.By, Note: o.Note}
 	switch {
-	case o.As != coordstore.Succeeded && o.As != coordstore.Failed:
-		return nil, badRequest(`say what happened with "as": "succeeded" or "failed"`)
-	case o.Result != nil && o.As == coordstore.Failed:
-		return nil, badRequest("a result goes with succeeded: a failed call is not replayed")
+	case o.As != coordstore.Succeeded && o.As != coordstore.Failed && o.As != coordstore.AsCompensated:
+		return nil, badRequest(`say what happened with "as": "succeeded", "failed" or "compensated"`)
+	case o.Result != nil && o.As != coordstore.Succeeded:
+		return nil, badRequest("a result goes with succeeded: a %s call is not replayed", o.As)
 	case o.Result != nil:
 		resolution.Result = &adapters.Result{OK: true, Status: http.StatusOK}
 		if json.Unmarshal(o.Result, &resolution.Result.Text) != nil {

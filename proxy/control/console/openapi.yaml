@@ -102,7 +102,7 @@ paths:
   /calls/{id}/resolve:
     post:
       operationId: resolveCall
-      summary: Settle a call whose outcome is unknown
+      summary: Settle a call whose outcome is unknown, give it its result later, or mark a call as compensated by hand
       parameters: [$ref: "#/components/parameters/id"]
       requestBody:
         { required: true, content: { application/json: { schema: { $ref: "#/components/schemas/Resolution" } } } }
@@ -394,7 +394,7 @@ components:
       allOf: [$ref: "#/components/schemas/Decision"]
       required: [as]
       properties:
-        as: { type: string, enum: [succeeded, failed] }
+        as: { type: string, enum: [succeeded, failed, compensated] }
         result:
           {
             description: "What duplicates of a succeeded call are given. A string is plain text, and any other value JSON.",
@@ -528,6 +528,8 @@ components:
         reason: { type: string, description: "Why the status is what it is, where the result does not say." }
         upstream_key: { type: string }
         upstream_key_ttl_ns: { type: integer }
+        key_in_use: { type: boolean, description: "A retry goes under the same key, since a failed send may have run." }
+        caller_key: { type: string, description: "The key that the call came with." }
         key_form: { type: string, description: "The version of a UUID that the application may have made." }
         created_at: { $ref: "#/components/schemas/Time" }
         deadline: { $ref: "#/components/schemas/Time", description: "When the send is over at the latest." }
@@ -543,7 +545,9 @@ components:
         undoes: { type: string }
         releases: { type: array, items: { type: string }, description: "The calls that it only seems to undo." }
         undone_by: { type: string }
+        undos: { type: array, items: { type: string }, description: "The latest calls that set out to undo it." }
         handles: { type: array, items: { type: string } }
+        marks: { type: array, items: { type: string } }
         compensable: { type: boolean }
         is_compensation: { type: boolean }
         audit: { type: array, items: { $ref: "#/components/schemas/Ruling" } }
