@@ -154,7 +154,7 @@ func (a *Abort) Claim(ctx context.Context, original *Record, intent Intent) (Ver
 	r.Task, r.Session, r.Effect, r.Declared, r.Window = original.Task, original.Session, policy.Once, true, 0
 	r.Observed, r.Compensable = false, false
 	r.Assessment, r.Literal, r.Aliases, r.Claimed, r.Place = policy.Assessment{}, "", nil, "", ""
-	intent.Handles, intent.work = nil, a
+	intent.Undoes, intent.Releases, intent.Handles, intent.work = nil, nil, nil, a
 	return a.store.Claim(ctx, &intent)
 }
 

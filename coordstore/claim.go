@@ -156,9 +156,9 @@ func (s *Store) tryClaim(ctx context.Context, c *claim, guess bool) (Verdict, er
 	}
 	s.checkClock(seen[0].prior)
 	last := seen[len(seen)-1]
-	if decision.Action == Replay && last.prior.isResolved() && c.Handles != nil {
-		if err := s.addHandles(ctx, last.prior, c.Handles(&last.response)); err != nil {
-			return Verdict{}, err
+	if decision.Action == Replay && last.prior.Resolved() && c.Handles != nil {
+		if added, err := s.AddHandles(ctx, last.prior, c.Handles(&last.response)); added || err != nil {
+			return Verdict{}, cmp.Or(err, errOvertaken)
 		}
 	}
 	switch {

@@ -141,7 +141,7 @@ func advance(r Record, s Settlement) (Record, error) {
 // resolve settles an unknown call on someone's word, or gives one that was
 // resolved as succeeded the result that it lacks.
 func resolve(r Record, s Settlement, ruling Ruling) (Record, error) {
-	lacksResult := r.Status == Succeeded && r.isResolved() && r.Result != nil && r.Result.OK && r.Result.Status == 0
+	lacksResult := r.Status == Succeeded && r.Resolved() && r.Result != nil && r.Result.OK && r.Result.Status == 0
 	amends := lacksResult && s.Outcome == adapters.Succeeded && !s.Response.Partial
 	if r.Status != Unknown && !amends {
 		return r, fmt.Errorf("%w: call %s is %s, and only an unknown call can be resolved", ErrWrongStatus, r.ID, r.Status)
@@ -153,8 +153,8 @@ func resolve(r Record, s Settlement, ruling Ruling) (Record, error) {
 	return conclude(r, s), nil
 }
 
-// isResolved reports whether the record's outcome is someone's word, and no reply's.
-func (r *Record) isResolved() bool { return strings.HasPrefix(r.Reason, resolvedAs) }
+// Resolved reports whether the record's outcome is someone's word, and no reply's.
+func (r *Record) Resolved() bool { return strings.HasPrefix(r.Reason, resolvedAs) }
 
 // compensateByHand records someone's word that a call has been made up for.
 func compensateByHand(r Record, ruling Ruling) (Record, error) {

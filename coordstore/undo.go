@@ -1,7 +1,6 @@
 package coordstore
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -87,9 +86,7 @@ type targets struct {
 // findTargets reads what a call would undo, and fills that in.
 func (s *Store) findTargets(ctx context.Context, intent *Intent, call *Record) (t targets, err error) {
 	if call.Compensation {
-		if t.undone, err = s.original(ctx, call.Undoes); t.undone != nil && err == nil && t.undone.isResolved() {
-			err = s.addHandles(ctx, t.undone.Record, intent.Undoes)
-		}
+		t.undone, err = s.original(ctx, call.Undoes)
 		return t, err
 	}
 	leads, err := s.follow(ctx, slices.Concat(intent.Undoes, intent.Releases))
@@ -215,19 +212,19 @@ func unmarked(record *Record, handles []string) (compares []clientv3.Cmp) {
 	return compares
 }
 
-// addHandles gives a call that was resolved by hand the handles that it takes
-// credentials to make. If there are new ones it returns errOvertaken, since an
-// undo may have tried them.
-func (s *Store) addHandles(ctx context.Context, resolved *Record, handles []string) error {
+// AddHandles gives a call that was resolved by hand the handles that it takes
+// credentials to make, and reports whether any is new. An undo that has tried
+// one is linked to it.
+func (s *Store) AddHandles(ctx context.Context, resolved *Record, handles []string) (bool, error) {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved.Handles, handles))))
 	if len(all) == len(resolved.Handles) || len(all) > maxBatch {
-		return nil
+		return false, nil
 	}
 	_, err := s.update(ctx, resolved, s.settling(resolved.ID, Settlement{Handles: handles}, func(r Record) (Record, error) {
 		r.Handles = all
 		return r, nil
 	}))
-	return cmp.Or(err, errOvertaken)
+	return err == nil, err
 }
 
 // addEarlyUndos makes the transaction that gives an execution its handles link

@@ -44,9 +44,9 @@ type hotel struct {
 
 	mu       sync.Mutex
 	bookings []*booking
-	faults   map[string]fault  // by "book ROOM" or "undo ROOM", for the next such request
-	effects  map[string]string // by idempotency key: the booking that it made, or "" for an undo
-	wrongs   []string          // what no agent wanted
+	faults   map[string]fault    // by "book ROOM" or "undo ROOM", for the next such request
+	effects  map[string]string   // by idempotency key: the booking that it made, or "" for an undo
+	wrongs   map[string][]string // by room: the effects that came twice
 }
 
 type booking struct {
@@ -56,7 +56,7 @@ type booking struct {
 }
 
 func newHotel(site *harness.Site) *hotel {
-	h := &hotel{faults: map[string]fault{}, effects: map[string]string{}}
+	h := &hotel{faults: map[string]fault{}, effects: map[string]string{}, wrongs: map[string][]string{}}
 	h.Upstream = site.Upstream(func(w http.ResponseWriter, r *http.Request) {
 		reply := httptest.NewRecorder()
 		f := h.serve(reply, r)
@@ -90,7 +90,7 @@ func (h *hotel) serve(w http.ResponseWriter, r *http.Request) fault {
 	case f.lostRequest:
 	case asked.Room != "":
 		if standing := h.standingLocked(b.Room); standing != "" {
-			h.wrongs = append(h.wrongs, fmt.Sprintf("%s was booked as %s while %s stood", b.Room, b.ID, standing))
+			h.wrongs[b.Room] = append(h.wrongs[b.Room], b.ID+" was booked while "+standing+" stood")
 		}
 		h.bookings, h.effects[key] = append(h.bookings, b), b.ID
 		w.WriteHeader(http.StatusCreated)
@@ -99,7 +99,7 @@ func (h *hotel) serve(w http.ResponseWriter, r *http.Request) fault {
 		w.WriteHeader(http.StatusNotFound)
 	default:
 		if b.undone {
-			h.wrongs = append(h.wrongs, fmt.Sprintf("%s of %s was refunded after it had been undone", b.ID, b.Room))
+			h.wrongs[b.Room] = append(h.wrongs[b.Room], b.ID+" was refunded after it had been undone")
 		}
 		b.undone, h.effects[key] = true, ""
 		fmt.Fprint(w, `{"undone":true}`)
@@ -136,13 +136,10 @@ func (h *hotel) standingLocked(room string) string {
 	return ""
 }
 
-func (h *hotel) check(t *testing.T) {
-	t.Helper()
+func (h *hotel) wrongsOf(room string) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, wrong := range h.wrongs {
-		t.Error(wrong)
-	}
+	return h.wrongs[room]
 }
 
 // guest is an agent that books one room, in a task of the same name.

@@ -49,7 +49,6 @@ func TestRandomStories(t *testing.T) {
 		harness.Eventually(t, "more stories", func() bool { return begun.Load() >= int64(min(8+4*turn, *stories)) })
 	}
 	guests.Wait()
-	w.hotel.check(t)
 	t.Logf("%d stories: %d requests reached the hotel, and made %d bookings", *stories, w.hotel.Count(), len(w.hotel.bookings))
 }
 
@@ -96,6 +95,9 @@ func (s *story) play() {
 		steps[s.random.IntN(len(steps))]()
 	}
 	s.abort()
+	for _, wrong := range s.wrongsOf(s.room) {
+		s.fail("%s", wrong)
+	}
 }
 
 // race makes a call up to three times at once, and may lose one's request or reply.

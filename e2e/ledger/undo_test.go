@@ -14,7 +14,11 @@ func arrive(t *testing.T, policy string) (*harness.Site, guest, *harness.Sidecar
 	site := harness.New(t)
 	site.Policy(policy)
 	g := guest{newHotel(site), "attic"}
-	t.Cleanup(func() { g.check(t) })
+	t.Cleanup(func() {
+		for _, wrong := range g.wrongsOf(g.room) {
+			t.Error(wrong)
+		}
+	})
 	return site, g, site.Sidecar()
 }
 

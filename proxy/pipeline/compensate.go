@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -74,6 +75,11 @@ func (p *Pipeline) Compensate(ctx context.Context, current *policy.Policy, work 
 		delete(intent.Request.Header, name) // whether or not its name looks like a credential's
 	}
 
+	if original.Resolved() {
+		if err := p.findEarlierUndos(ctx, x, original); err != nil {
+			return Try{}, err
+		}
+	}
 	verdict, err := work.Claim(ctx, original, *intent)
 	if err != nil {
 		return Try{}, err
@@ -94,6 +100,25 @@ func (p *Pipeline) Compensate(ctx context.Context, current *policy.Policy, work 
 		return Try{Status: coordstore.Unknown, Call: prior.ID, AskAgain: inquiry.AskAgain, Reason: "an agent has tried to undo the call itself"}, nil
 	}
 	return Try{Status: prior.Status, Call: prior.ID, Reason: "an earlier try, which asked for something else, may have had its effect"}, nil
+}
+
+// findEarlierUndos lends a compensation's credentials to a call that was resolved
+// by hand. If they are its own account's, they find what has undone it since.
+func (p *Pipeline) findEarlierUndos(ctx context.Context, x *exchange, resolved *coordstore.Record) error {
+	plan, err := p.recall(ctx, x.policy, resolved, x.plan)
+	if errors.Is(err, ErrRequestGone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	p.localise(plan)
+	key := p.store.FingerprintKey()
+	identity, _ := plan.IdentifyBy(key, nil) // a call with no identity has no account either
+	whole, err := p.store.Call(ctx, resolved.ID)
+	if err == nil && whole.Result != nil && identity.Account == resolved.Account {
+		_, err = p.store.AddHandles(ctx, whole, plan.Handles(key, &adapters.Response{Result: *whole.Result}))
+	}
+	return err
 }
 
 func (p *Pipeline) attemptCompensation(ctx context.Context, x *exchange, attempt *coordstore.Attempt) Try {
