@@ -7,7 +7,7 @@ import (
 
 func TestCompletion(t *testing.T) {
 	for line, want := range map[string]string{
-		"calls resolve x --as ":  "succeeded\nfailed\n:4\n",
+		"calls resolve x --as ":  "succeeded\nfailed\ncompensated\n:4\n",
 		"proxy --log-format ":    "text\njson\n:4\n",
 		"check --capture ":       "env\nnetns\n:4\n",
 		"proxy --policy ":        ":0\n",
