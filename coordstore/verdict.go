@@ -3,6 +3,7 @@ package coordstore
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -181,6 +182,8 @@ func (e encounter) byPrior() Decision {
 		return unsure("its host's name means another server than the equal call's did")
 	case prior.Status != Running && call.undoesOther(prior):
 		return execute("it undoes a later call than the equal one did")
+	case e.sameWrite():
+		return e.asRetry()
 	case prior.Kind == "" || call.Kind == "":
 		return e.byRoute()
 	case e.hasOtherKey() && call.KeyForm != policy.RandomKey:
@@ -193,6 +196,24 @@ func (e encounter) byPrior() Decision {
 		return e.afterEffect()
 	default:
 		return e.afterNoEffect()
+	}
+}
+
+// sameWrite reports whether both calls write a resource for one reader, from one base.
+func (e encounter) sameWrite() bool {
+	return slices.ContainsFunc(e.call.Aliases, func(alias string) bool {
+		return strings.HasPrefix(alias, policy.WriteAlias) && slices.Contains(e.prior.Aliases, alias)
+	})
+}
+
+func (e encounter) asRetry() Decision {
+	switch e.prior.Status {
+	case Running:
+		return Decision{Action: Wait, Why: stillRunning}
+	case Unknown:
+		return Decision{Action: Doubt, Why: notKnown}
+	default:
+		return replay("its reader has made the same write, and has not read since")
 	}
 }
 

@@ -38,6 +38,7 @@ type Access struct {
 	of    *resource
 	rule  *accessRule
 	bound binding
+	known knownBy
 }
 
 // findResource sets [Plan.Access], and what follows from it.
@@ -102,15 +103,19 @@ func useOf(method string) Use {
 func (a *Access) shapePlan() {
 	p, r := a.plan, a.of
 	why := "a " + string(a.Use) + " of resource " + strconv.Quote(r.Name) + " at " + r.At("name").String()
-	if p.Declared || a.keepsIdentity() {
+	a.known = a.knownBy()
+	if p.Declared || a.known != byBase {
 		why += ", and " + p.Why
 	}
 	p.Why = why
 
+	if a.known != byBoth {
+		p.Assessment = Assessment{}
+	}
 	switch {
 	case a.Use == Reads:
 		p.Effect = None // a replayed read would be an old one
-	case !a.keepsIdentity():
+	case a.known == byBase, a.known == byContent && p.Effect == Auto:
 		p.Effect = Once
 	case p.Effect == None:
 		p.Effect = Inflight
@@ -125,11 +130,31 @@ func (a *Access) shapePlan() {
 	p.KeyTTL = 0 // a resend would be neither checked nor merged
 }
 
-// keepsIdentity reports whether a write's duplicates are told as any other
-// call's are: its route says how, or it can have no base.
-func (a *Access) keepsIdentity() bool {
-	route := a.plan.route
-	return len(a.of.Read) == 0 || len(route.SameBy) > 0 || route.Text != nil || a.plan.TrustsKey
+// knownBy is what a write's duplicates are told by.
+type knownBy int
+
+const (
+	// byBase is its reader, its base and its content.
+	byBase knownBy = iota
+	// byContent is what any other call's are: its route says how, or it can have no base.
+	byContent
+	// byBoth is either. A base dies with its sidecar, and changes with each read, so
+	// by that alone a retried deposit would be safer with no resource declared.
+	byBoth
+)
+
+func (a *Access) knownBy() knownBy {
+	p, route := a.plan, a.plan.route
+	// To set a document again is harmless, and to swallow that would lose an update.
+	setsDocument := p.Call.Method == http.MethodPut || !a.rule.Document.IsZero()
+	switch {
+	case len(a.of.Read) == 0 || len(route.SameBy) > 0 || route.Text != nil || p.TrustsKey:
+		return byContent
+	case a.Use == Reads || p.Effect == None || setsDocument && p.Kind != KindEffect && route.Effect != Once:
+		return byBase
+	default:
+		return byBoth
+	}
 }
 
 // Location says which document a call is about.
@@ -195,19 +220,33 @@ func (a *Access) Digest(secret []byte) string {
 	return sign(secret, "write", p.withMarks(p.wholeContent(p.normalView())))
 }
 
-// Identify returns the identity of a write that starts from the named base. Two
-// readers' writes are never the same call, and nor are two from different
-// reads. With no base nothing tells a retry from a later write, so the plan's
-// effect becomes [Inflight].
+// WriteAlias begins the alias that a write shares only with its own retries.
+const WriteAlias = "write."
+
+// Identify returns the identity of a write that starts from the named base. By
+// that, two readers' writes are never the same call, and nor are two from
+// different reads. With no base nothing tells a retry from a later write, so it
+// counts as [Inflight].
 func (a *Access) Identify(secret []byte, base string) (Identity, error) {
 	p := a.plan
-	if a.keepsIdentity() {
+	if a.known == byContent {
 		return p.Identify(secret)
 	}
-	if base == "" {
-		p.Effect = Inflight
+	based := *p
+	if based.Effect, based.Assessment = Once, (Assessment{}); base == "" {
+		based.Effect = Inflight
 	}
-	return p.IdentifyBy(secret, []any{p.Agent, p.Session, base, a.Digest(secret)})
+	own, err := based.IdentifyBy(secret, []any{p.Agent, p.Session, base, a.Digest(secret)})
+	if a.known == byBase || err != nil {
+		p.Effect = based.Effect
+		return own, err
+	}
+	identity, err := p.Identify(secret)
+	if base != "" {
+		own.Fingerprint = WriteAlias + own.Fingerprint
+	}
+	identity.Aliases = append(identity.Aliases, own.Fingerprint)
+	return identity, err
 }
 
 // written returns the document that a write holds, if it is JSON.

@@ -52,7 +52,7 @@ type Assessment struct {
 // FailsOpen reports whether the call is sent unguarded when it cannot be
 // guarded: nobody has declared it, and it is not known to be an effect.
 func (p *Plan) FailsOpen() bool {
-	return p.Kind != "" && p.Kind != KindEffect && p.memory == nil && (!p.Declared || p.route.ofProfile)
+	return p.Kind != "" && p.Kind != KindEffect && p.memory == nil && p.Access == nil && (!p.Declared || p.route.ofProfile)
 }
 
 // Assess returns what the call is, now that it has succeeded.

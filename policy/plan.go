@@ -88,7 +88,7 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 	plan.NeedsBody = call.Request.State == adapters.Unread && (plan.Effect != None || plan.memory != nil || plan.bodyMayMatter(rule))
 	plan.applySettings()
 	plan.findResource()
-	if plan.Access != nil || plan.TrustsKey {
+	if plan.TrustsKey {
 		plan.Assessment = Assessment{}
 		if plan.Effect == Auto {
 			plan.Effect = Once
