@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 // vigilPoll is how often a watched call's owner is checked on. A death changes
@@ -32,7 +34,7 @@ func (s *Store) await(ctx context.Context, running *Record) *sighting {
 	if ctx.Err() != nil {
 		return nil
 	}
-	v := s.joinVigil(running)
+	v := s.joinVigil(running, budget.From(ctx))
 	defer s.leaveVigil(running.ID, v)
 	select {
 	case <-v.done:
@@ -42,12 +44,13 @@ func (s *Store) await(ctx context.Context, running *Record) *sighting {
 	}
 }
 
-func (s *Store) joinVigil(running *Record) *vigil {
+// joinVigil counts the shared result in the lease of the first who waits.
+func (s *Store) joinVigil(running *Record, lease *budget.Lease) *vigil {
 	s.vigils.mu.Lock()
 	defer s.vigils.mu.Unlock()
 	v := s.vigils.byCall[running.ID]
 	if v == nil {
-		ctx, cancel := context.WithCancel(s.life)
+		ctx, cancel := context.WithCancel(budget.NewContext(s.life, lease))
 		v = &vigil{cancel: cancel, done: make(chan struct{})}
 		if s.vigils.byCall == nil {
 			s.vigils.byCall = map[string]*vigil{}

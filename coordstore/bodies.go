@@ -1,6 +1,7 @@
 package coordstore
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 // maxSealed leaves room for the rest of a transaction in the 1.5 MiB that etcd
@@ -121,6 +123,20 @@ func responseParts(response adapters.Response) [][]byte {
 		result.Text = ""
 	}
 	return [][]byte{mustJSON(head), body, result.Data, []byte(result.Text)}
+}
+
+// makeRoom counts what a result will take once it is opened and replayed, which
+// may be thousands of times what it takes sealed. It ignores any other key.
+func (s *Store) makeRoom(lease *budget.Lease, kv *mvccpb.KeyValue) error {
+	if lease == nil || kv == nil || !bytes.HasPrefix(kv.Key, []byte(resultsPrefix)) {
+		return nil
+	}
+	if size := s.vault.size(string(kv.Key), kv.Value); size > adapters.Slight {
+		if err := lease.Take(adapters.Copies * size); err != nil {
+			return adapters.OutOfMemory(err)
+		}
+	}
+	return nil
 }
 
 func (s *Store) openResponse(kv *mvccpb.KeyValue) (adapters.Response, error) {

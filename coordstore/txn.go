@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
+
+	"github.com/semel-proxy/semel/adapters/budget"
 )
 
 const (
@@ -48,9 +50,14 @@ func (s *Store) commit(ctx context.Context, t txn) (*clientv3.TxnResponse, error
 	return s.repeat(ctx, t)
 }
 
-// read returns the results of some gets, all at one revision.
+// read returns the results of some gets, all at one revision. If the context has a
+// lease, it may fail with a refusal for want of memory to open them.
 func (s *Store) read(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	return s.commit(ctx, txn{then: gets})
+	reply, err := s.commit(ctx, txn{then: gets})
+	for i := 0; err == nil && i < len(gets); i++ {
+		err = s.makeRoom(budget.From(ctx), found(reply, i))
+	}
+	return reply, err
 }
 
 func (s *Store) repeat(ctx context.Context, t txn) (reply *clientv3.TxnResponse, err error) {

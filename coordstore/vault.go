@@ -76,16 +76,32 @@ func (v *vault) seal(key string, parts ...[]byte) string {
 	return string(v.cipher.Seal(head, nonce, plain, append([]byte(key), head[:sealHeader]...)))
 }
 
-// open returns the parts of a sealed value, of which there are at least count.
-func (v *vault) open(key string, sealed []byte, count int) ([][]byte, error) {
+// decrypt returns what was sealed, which may be compressed.
+func (v *vault) decrypt(key string, sealed []byte) ([]byte, error) {
 	start := sealHeader + v.cipher.NonceSize()
 	if len(sealed) < start {
-		return nil, fmt.Errorf("%s is cut short", key)
+		return nil, errors.New("it is cut short")
 	}
 	if sealed[0] > format {
 		return nil, ErrNewerFormat
 	}
-	plain, err := v.cipher.Open(nil, sealed[sealHeader:start], sealed[start:], append([]byte(key), sealed[:sealHeader]...))
+	return v.cipher.Open(nil, sealed[sealHeader:start], sealed[start:], append([]byte(key), sealed[:sealHeader]...))
+}
+
+// size returns how long a sealed value's parts are, without decompressing them.
+func (v *vault) size(key string, sealed []byte) int64 {
+	if len(sealed) < sealHeader || sealed[1] != 1 {
+		return int64(len(sealed))
+	}
+	var frame zstd.Header
+	plain, _ := v.decrypt(key, sealed) // whoever opens it is told what is wrong
+	_ = frame.Decode(plain)
+	return int64(frame.FrameContentSize)
+}
+
+// open returns the parts of a sealed value, of which there are at least count.
+func (v *vault) open(key string, sealed []byte, count int) ([][]byte, error) {
+	plain, err := v.decrypt(key, sealed)
 	if err == nil && sealed[1] == 1 {
 		plain, err = decompressor().DecodeAll(plain, nil)
 	}

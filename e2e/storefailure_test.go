@@ -50,6 +50,7 @@ func TestAWrongSecretIsNoReasonToRetry(t *testing.T) {
 	})
 	wantLasting(t, sidecar.Post(api.URL+"/payments", aPayment), "secret differs")
 	api.WantCount(0)
+	sidecar.Post(api.URL+"/widgets", aPayment).Want(t, 201, "") // which is no known effect
 }
 
 func TestARecordThatEtcdCannotTakeIsTooLarge(t *testing.T) {

@@ -181,18 +181,20 @@ func (l *Lease) Give(n int64) {
 
 // Trim gives back what the lease holds beyond a size, once its reply only remains
 // to be delivered. That takes as long as the caller likes, so the lease lets another
-// overdraw, unless the whole limit is spent.
-func (l *Lease) Trim(size int64) {
+// overdraw, unless the whole limit is spent. It reports false if that is so.
+func (l *Lease) Trim(size int64) bool {
 	if l == nil {
-		return
+		return true
 	}
 	b := l.lock()
 	defer b.mu.Unlock()
 	surplus := max(l.held-size, 0)
-	if b.overdrawn == l && b.used-surplus <= l.limit {
+	within := b.used-surplus <= l.limit || b.large == largePart(l.held)
+	if within && b.overdrawn == l {
 		b.overdrawn = nil
 	}
 	l.add(-surplus)
+	return within
 }
 
 // Held returns the lease's size.
@@ -205,11 +207,16 @@ func (l *Lease) Held() int64 {
 }
 
 // Retain makes the lease last until one more [Lease.Release], for work that
-// outlives its request.
+// outlives its request. That may take any time, so no reply waits for it.
 func (l *Lease) Retain() {
-	if l != nil {
-		defer l.lock().mu.Unlock()
-		l.users++
+	if l == nil {
+		return
+	}
+	b := l.lock()
+	defer b.mu.Unlock()
+	if l.users++; b.overdrawn == l {
+		b.overdrawn = nil
+		l.add(0) // which wakes those that wait
 	}
 }
 

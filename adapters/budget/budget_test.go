@@ -75,8 +75,8 @@ func TestOnlyALargeReplyWaitsAndOnlyUntilItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var all Budget
 		first, second := all.Lease(mebibyte, nil), all.Lease(mebibyte, nil)
-		_ = first.Wait(8 * mebibyte)
 		first.Retain()
+		_ = first.Wait(8 * mebibyte)
 		first.Release()
 		room := second.WaitUntil(time.Now().Add(time.Second))
 		if room(smallReply) != nil || room(mebibyte) == nil || second.Spare(mebibyte) == nil {

@@ -113,6 +113,7 @@ func (p *Pipeline) settle(ctx context.Context, x *exchange, attempt *coordstore.
 		settlement.Reason = withoutReply(sent.Err)
 	}
 
+	settlement.Response = x.affordable(settlement.Response)
 	x.settled = settlement
 	defer p.sending.Add(-1)
 	settled := attempt.Settle(settlement)

@@ -12,6 +12,11 @@ import (
 // may spend the rest of its wait asking the upstream, but not on another host
 // or account, where the work's name could mean other work.
 func (p *Pipeline) replay(x *exchange, verdict coordstore.Verdict) bool {
+	// Those that waited for a call share its response, but each makes its own reply of it.
+	if reply := verdict.Response.Reply; reply != nil && x.call.Has(adapters.TraitProcedure) {
+		_ = x.lease().Wait(adapters.Working(reply.Body)) // it never fails
+		x.trim(verdict.Response)
+	}
 	follower, ok := x.call.Codec.(adapters.Follower)
 	if !ok || verdict.Record.Host != x.call.Host || !x.hasAccountOf(verdict.Record) {
 		return x.call.Codec.Replay(x.caller, verdict.Response, p.delivery(x))

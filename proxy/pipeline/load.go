@@ -72,11 +72,26 @@ func (l *load) admit(x *exchange) error {
 // lease returns the memory that the exchange holds.
 func (x *exchange) lease() *budget.Lease { return budget.From(x.r.Context()) }
 
-// trim gives back the memory for the work on a reply that only remains to be delivered.
-func (x *exchange) trim(response adapters.Response) {
+// trim gives back the memory for the work on a reply that only remains to be stored
+// and delivered. It reports false if the budget is spent even so.
+func (x *exchange) trim(response adapters.Response) bool {
+	return x.lease().Trim(x.routed + (adapters.Copies+1)*sizeOf(response))
+}
+
+func sizeOf(response adapters.Response) int64 {
 	size := len(response.Result.Data) + len(response.Result.Text)
 	if response.Reply != nil {
 		size = max(size, len(response.Reply.Body))
 	}
-	x.lease().Trim(x.routed + (adapters.Copies+1)*int64(size))
+	return int64(size)
+}
+
+// affordable returns what the store may be given of a response. It holds that for
+// as long as it is away, so with the budget spent it gets only the status.
+func (x *exchange) affordable(response *adapters.Response) *adapters.Response {
+	if response == nil || sizeOf(*response) <= adapters.Slight || x.trim(*response) {
+		return response
+	}
+	x.lease().Trim(x.routed + sizeOf(*response))
+	return &adapters.Response{Result: adapters.Result{OK: response.Result.OK, Status: response.Result.Status}, Partial: true}
 }

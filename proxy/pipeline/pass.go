@@ -82,6 +82,7 @@ func (p *Pipeline) undecided(ctx context.Context, x *exchange, err error) error 
 		if x.listening = x.passed != nil; x.listening {
 			defer func() { x.passed <- p.overheardSettlement(x) }()
 		}
+	case x.plan.PassOnStoreError && x.plan.FailsOpen() && coordstore.Lasting(err):
 	case refusal == nil || !x.plan.FailsOpen():
 		return err
 	case tooLarge && request.Spool != nil:

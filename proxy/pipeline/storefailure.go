@@ -4,15 +4,12 @@ import (
 	"errors"
 
 	"github.com/semel-proxy/semel/adapters"
-	"github.com/semel-proxy/semel/adapters/budget"
 	"github.com/semel-proxy/semel/coordstore"
 )
 
 // storeRefusal returns the refusal for a call that the ledger could not decide on.
 func storeRefusal(err error) *adapters.Refusal {
 	switch {
-	case errors.Is(err, budget.ErrSpent):
-		return adapters.OutOfMemory(err)
 	case errors.Is(err, coordstore.ErrTooLarge):
 		return adapters.Refuse(adapters.TooLarge,
 			"The call was not sent: its record is larger than the ledger takes. Shorten its name, URL, task or session.")

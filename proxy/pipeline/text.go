@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"runtime"
+	"sync"
 
 	"github.com/semel-proxy/semel/adapters"
 	"github.com/semel-proxy/semel/coordstore"
@@ -42,7 +44,11 @@ func (p *Pipeline) cutGoAhead(x *exchange) {
 // A judge is asked apart from the store's queue, which it would hold up.
 func (p *Pipeline) observeText(x *exchange, settlement coordstore.Settlement, tell func(coordstore.Verdict)) {
 	intent, text := p.intent(x), x.plan.Text(p.store.FingerprintKey())
-	intent.Record.Observed = true
+	intent.Record.Observed, settlement.Response = true, x.affordable(settlement.Response)
+	// The call is held until the store takes it from its queue, or drops it unasked.
+	x.lease().Retain()
+	release := sync.OnceFunc(x.lease().Release)
+	runtime.AddCleanup(intent, func(release func()) { release() }, release)
 	admit := func(ctx context.Context, intent *coordstore.Intent) bool {
 		refusal, held := errors.AsType[*adapters.Refusal](p.checker().Check(ctx, text, &intent.Record, ""))
 		if held {
@@ -53,6 +59,7 @@ func (p *Pipeline) observeText(x *exchange, settlement coordstore.Settlement, te
 
 	judged := text != nil && text.Judge != nil
 	intent.Admit = func(ctx context.Context, intent *coordstore.Intent) bool {
+		release()
 		p.recent.inform(intent, x.plan, x.arrival) // in turn, once the calls before it have their verdicts
 		return text == nil || judged || admit(ctx, intent)
 	}
