@@ -177,8 +177,8 @@ func (a *Access) Locate(secret []byte, result *adapters.Result) (Location, error
 		return Location{}, err
 	}
 	var at Location
-	if !a.of.spansHosts {
-		at.Host = cmp.Or(virtualHost(a.plan.Call), a.plan.Call.Host)
+	if call := a.plan.Call; !a.of.spansHosts {
+		at.Host = homeOf(a.of.hosts, cmp.Or(virtualHost(call), call.Host), call.Request.URL.Scheme)
 	}
 	texts := make([]string, len(values))
 	for i, value := range values {

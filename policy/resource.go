@@ -40,7 +40,8 @@ type resource struct {
 	SettlesIn *duration `yaml:"settles_in"`
 	settings
 
-	spansHosts bool // its rules each name one host, and not all the same one
+	hosts      []hostPattern // of all its rules
+	spansHosts bool          // its rules each name one host, and not all the same one
 }
 
 // accessRule picks the calls that read a resource, or those that write it.
@@ -157,6 +158,7 @@ func (r *resource) checkRules() error {
 				return err
 			}
 		}
+		r.hosts = append(r.hosts, rule.Host...)
 		if allNamed = allNamed && len(rule.Host) == 1 && !strings.Contains(rule.Host[0].text, "*"); allNamed {
 			hosts[strings.ToLower(rule.Host[0].text)] = true
 		}
