@@ -59,6 +59,7 @@ const (
 	TraitGraphQLQuery Trait = "graphql-query" // GraphQL with no mutation in it
 	TraitReadOnly     Trait = "read-only"     // so annotated by its server
 	TraitIdempotent   Trait = "idempotent"    // so annotated by its server
+	TraitAdditive     Trait = "additive"      // likewise: it writes, and destroys nothing
 	TraitMessage      Trait = "message"       // a message from one agent to another
 	TraitOpening      Trait = "opening"       // such a message that continues nothing
 

@@ -183,6 +183,11 @@ rules:
     effect: auto
     kind: change
     why: the name says that it adds or changes something
+  - name: additive
+    trait: additive
+    effect: auto
+    kind: change
+    why: its server says that the tool only adds
   - name: open
     method: *calls
     effect: auto
@@ -224,11 +229,11 @@ words:
     nouns: [transitions, branch, settings]
   change:
     verbs: [create, add, insert, append, make, register, enroll, subscribe, provision, increment, decrement,
-      attach, copy, clone, duplicate, import, merge, cancel, void, revoke]
+      attach, import, merge, cancel, void, revoke]
     either: [new, fork, share, schedule, upload]
   effect:
     verbs: [send, sendmail, submit, publish, notify, broadcast, dispatch, enqueue, pay, buy, sell, withdraw,
-      donate, mint, redeem, capture, place, reserve]
+      donate, mint, redeem, capture, place, reserve, copy, clone, duplicate]
     either: [book, refund, charge, transfer, purchase, checkout, order, payout, deposit, post, reply, comment,
       invite, forward, tweet, email, mail, message, draft, push]
     nouns: [payment, invoice, donation, withdrawal, booking, reservation, appointment, shipment, sms, dm,
@@ -236,19 +241,21 @@ words:
   # With one of these verbs, an effect's noun makes an effect: create_payment.
   completing: [create, add, make, new, generate, write, merge, schedule, execute, confirm, complete, finalize,
     process, authorize, authorise, initiate]
-  # These effects show what there is, so they are wanted again once that has changed.
-  publishing: [publish, push]
+  # These effects pass on what there is, so they are wanted again once that has changed.
+  publishing: [publish, push, copy, clone, duplicate]
   # These take back the effect whose id they name. So does "un" before a verb of effect or change.
   undoing: [cancel, delete, remove, void, revoke, destroy, undo]
   # What is sent here is over in a moment: sendChatAction, send_keys.
   fleeting: [action, typing, key, keystroke, input, signal, command, heartbeat, presence]
+  # A path that goes through one of these delivers a message.
+  hooks: [webhook, hook]
   # These tools act on a working copy or a screen, whose state is not in the call.
   local: [git, shell, bash, terminal, browser]
   # A name whose object is one of these opens it, if it has no verb but those in `by`.
   opened:
     by: [create, new, open, start, refresh, make, generate, initiate, init]
-    fresh: [token, session]
-    handle: [cart, basket, sandbox, kernel, container, upload, cursor]
+    fresh: [token, session, secret, credential]
+    handle: [cart, basket, sandbox, kernel, container, upload, cursor, key]
     blank: [thread, conversation, customer, account, user, guest, code]
   prepositions: [to, for, from, in, into, of, by, with, at, as]
   conjunctions: [and, or, then]

@@ -72,6 +72,8 @@ func (p *Plan) assess(status int, reply replyFacts) Assessment {
 		return Assessment{Kind: KindHandle, Evidence: "its reply is for one holder, and its request names nobody"}
 	case p.Kind == KindEffect:
 		return Assessment{KindEffect, p.Evidence, p.lapse(reply)}
+	case p.Kind == KindOpen && p.postsToMember():
+		return Assessment{KindOther, "it is posted to a thing that its URL names, as an update is", AfterWrite}
 	case status == http.StatusCreated:
 		return Assessment{KindEffect, "its reply has status 201", p.lapse(reply)}
 	case reply.writes == words.Effect:
@@ -85,16 +87,24 @@ func (p *Plan) assess(status int, reply replyFacts) Assessment {
 	}
 }
 
+// postsToMember reports whether the path ends in an id, after a collection.
+func (p *Plan) postsToMember() bool {
+	segments := words.Segments(p.Call.Path)
+	return !p.Call.Has(adapters.TraitProcedure) && len(segments) > 1 && words.IsIdentifier(segments[len(segments)-1])
+}
+
 // onlyShows reports whether an id in the reply is likely that of something old.
+// An action on a thing returns that thing, perhaps under another id than the URL's.
 func (p *Plan) onlyShows(reply replyFacts) bool {
-	switch {
+	segments := words.Segments(p.Call.Path)
+	switch last := len(segments) - 1; {
 	case p.Call.Has(adapters.TraitGraphQLUnread):
 		return reply.writes != words.Change
-	case p.Kind != KindOpen || p.Call.Has(adapters.TraitProcedure):
-		return reply.inference
+	case reply.inference || p.reading().Undoes:
+		return true
 	default:
-		segments := words.Segments(p.Call.Path)
-		return reply.inference || len(segments) > 1 && words.IsIdentifier(segments[len(segments)-1])
+		return p.Kind == KindOpen && !p.Call.Has(adapters.TraitProcedure) &&
+			last > 1 && words.IsIdentifier(segments[last-1]) && words.Singular(segments[last]) == segments[last]
 	}
 }
 

@@ -44,11 +44,11 @@ func TestUndeclaredCalls(t *testing.T) {
 		policy.KindOther: {
 			{send("PATCH /pay", `{}`), send("DELETE /search", ``), rpc("toggleLight"), callTool("issue_write", `{"method":"update"}`)},
 			posts(`/vm/7/stop /vm/7:start /lights/on /toggle/lights /tests/run /status/nightly /settings/update /messages/m1/trash
-				/messages/m1/untrash /issue/K-7/transitions /posts/7/like /bot1:a/sendChatAction /exec`),
+				/messages/m1/untrash /issue/K-7/transitions /posts/7/like /bot1:a/sendChatAction /exec /carts/7/items /sandboxes/s1/fork`),
 			tools("edit_file run_tests browser_click set_status status_update delete_session refund_status post_status git_add git_checkout send_keys"),
 		},
 		policy.KindHandle: {
-			posts("/carts /users/7/carts /api/kernels /sandboxes /containers/create /uploads /v1/threads /conversations /customers /promotion_codes"),
+			posts("/carts /users/7/carts /api/kernels /sandboxes /containers/create /uploads /v1/threads /conversations /customers /promotion_codes /api-keys"),
 			tools("create_thread create_sandbox new_conversation"),
 		},
 		policy.KindChange: {
@@ -57,13 +57,13 @@ func TestUndeclaredCalls(t *testing.T) {
 			{send("POST /graphql", `{"query":"mutation { createList }"}`), send("POST /customers", `{"email":"kim@example.com"}`)},
 		},
 		policy.KindOpen: {
-			posts("/ /lists/7/items /claims /budget /listings /결제 /pipeline /calendar/v3/freeBusy /transfers/tr_1 /api/chat /graphql"),
+			posts("/ /lists/7/items /claims /budget /listings /결제 /pipeline /calendar/v3/freeBusy /transfers/tr_1 /api/chat /graphql /webhooks /webhooks/7"),
 			tools("frobnicate 송금 messages"),
 			{send("POST /items", `{}`, "Idempotency-Key: stripe-node-retry-"+uuidA)},
 		},
 		policy.KindEffect: {
 			posts(`/pay /pay/7 /payments /send /history/7/refund /search/7/comments /threads/7/messages /tokens/transfer /balanceTransfers
-				/payments/payment/P-1/execute /messages/create /posts/7/publish /2/dm_conversations /users/me/messages/send`),
+				/payments/payment/P-1/execute /messages/create /posts/7/publish /2/dm_conversations /api/webhooks/7/abc /webhook /carts/7/pay /files/7/copy /users/me/messages/send`),
 			tools("send_status search_and_book slack_post_message transfer_tokens bookReservation refund_order create_payment merge_pull_request " +
 				"pull_request_review_write issue_write generate_invoice draft_email push_files create_merge_request_thread"),
 			{rpc("transfer"), rpc("getBalance+transfer"), send("POST /query", `{"query":"mutation { pay }"}`)},

@@ -42,6 +42,9 @@ func parseTool(entry map[string]json.RawMessage) *tool {
 	if string(hints["idempotentHint"]) == "true" {
 		t.traits = append(t.traits, adapters.TraitIdempotent)
 	}
+	if string(hints["readOnlyHint"]) == "false" && string(hints["destructiveHint"]) == "false" {
+		t.traits = append(t.traits, adapters.TraitAdditive)
+	}
 	if schema, err := jsondoc.Parse(entry["inputSchema"], maxSchemaDepth); err == nil {
 		t.readProperties(schema, nil)
 	}

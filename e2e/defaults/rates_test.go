@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"regexp"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -47,8 +47,6 @@ type operation struct {
 	Label string
 }
 
-var placeholder = regexp.MustCompile(`\{[^}]*\}`)
-
 // step returns the operation's call. Its body is the same for all, and names nobody.
 func (o operation) step(count int) step {
 	const known = "it_42"
@@ -65,7 +63,7 @@ func (o operation) step(count int) step {
 			"list": `"items":[{"id":"x1"},{"id":"x2"}]`, "object": `"state":"ready"`,
 		}[shape])
 	}
-	target, _ := url.Parse(placeholder.ReplaceAllString(o.URL, known))
+	target, _ := url.Parse(o.URL)
 	target.Scheme = "https"
 	if !strings.Contains(target.Hostname(), ".") || strings.HasPrefix(target.Host, "127.") {
 		target.Host = "self-hosted.test" // or it would not go by way of the stand-in
@@ -136,6 +134,11 @@ type repeat struct {
 	Repeats int // how often the last call came
 }
 
+func sameJSON(a, b string) bool {
+	var first, second any
+	return json.Unmarshal([]byte(a), &first) == nil && json.Unmarshal([]byte(b), &second) == nil && reflect.DeepEqual(first, second)
+}
+
 // BenchmarkRepeats plays recorded tool calls, and reports what became of the
 // repeats. With -v it gives each line's fate, so that two builds can be compared.
 func BenchmarkRepeats(b *testing.B) {
@@ -149,11 +152,16 @@ func BenchmarkRepeats(b *testing.B) {
 			}
 			steps = append(steps, s)
 		}
-		last := len(steps) - 1
+		// The calls between the first and its repeat come before each further repeat too.
+		last := steps[len(steps)-1]
+		first := slices.IndexFunc(steps[:len(steps)-1], func(s step) bool { return s.tool == last.tool && sameJSON(s.body, last.body) })
+		cycle := steps[first+1:]
+		last.reply = steps[max(first, 0)].reply
+		cycle[len(cycle)-1] = last
 		scene := w.scene(steps...)
-		for i, s := range append(steps, slices.Repeat(steps[last:], line.Repeats-1)...) {
+		for i, s := range append(steps[:first+1:first+1], slices.Repeat(cycle, line.Repeats)...) {
 			got, _ := scene.do(b, s)
-			if i < last {
+			if i <= first || (i-first)%len(cycle) != 0 {
 				continue
 			}
 			fate := map[bool]string{true: "wanted", false: "duplicates"}[line.Wanted] + map[bool]string{true: "-sent", false: "-stopped"}[got == "sent"]

@@ -1,6 +1,7 @@
 package words
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -26,22 +27,25 @@ func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
 func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
 
 // Segments returns the parts of a path, and a custom verb after a colon as one.
+// A number that begins the path or follows "api" is a version, and is left out.
 func Segments(path string) []string {
-	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == ':' })
+	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == ':' })
+	for i, segment := range segments {
+		if (i == 0 || segments[i-1] == "api") && strings.Trim(segment, "0123456789.-") == "" {
+			return slices.Delete(segments, i, i+1)
+		}
+	}
+	return segments
 }
 
 // IsIdentifier reports whether a path's segment has a digit, and is not a
-// version such as v1 or 2010-04-01, or a word such as oauth2.
+// version such as v1, or a word such as oauth2.
 func IsIdentifier(segment string) bool {
 	first := strings.IndexAny(segment, "0123456789")
-	switch {
-	case first < 0, first == 1 && segment[0] == 'v' && len(segment) < len("v1alpha10"):
+	if first < 0 || first == 1 && segment[0] == 'v' && len(segment) < len("v1alpha10") {
 		return false
-	case len(segment) == len("2010-04-01") && segment[4] == '-' && segment[7] == '-':
-		return false
-	default:
-		return first < len("oauth") || first < len(segment)-1 || strings.ContainsAny(segment, "_-")
 	}
+	return first < len("oauth") || first < len(segment)-1 || strings.ContainsAny(segment, "_-")
 }
 
 // Singular undoes the regular plurals. It need only give both forms of a noun

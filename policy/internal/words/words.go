@@ -53,6 +53,7 @@ type Vocabulary struct {
 	Publishing   []string `yaml:"publishing"`
 	Undoing      []string `yaml:"undoing"`
 	Fleeting     []string `yaml:"fleeting"`
+	Hooks        []string `yaml:"hooks"`
 	Local        []string `yaml:"local"`
 	Prepositions []string `yaml:"prepositions"`
 	Conjunctions []string `yaml:"conjunctions"`
@@ -176,9 +177,9 @@ func (v *Vocabulary) clause(words []string, inPath bool) Reading {
 		reading = v.byNouns(words, inPath)
 	}
 	switch opens := v.opens(words, reading.Object); {
-	case opens == Blank && slices.ContainsFunc(words, func(word string) bool { return v.lookUp(word).sense == Effect }):
+	case opens == Blank && (reading.Verb || inPath) && slices.ContainsFunc(words, func(word string) bool { return v.lookUp(word).sense == Effect }):
 		reading.Sense = Effect // a thread on a review is no conversation of one's own
-	case opens != Unknown:
+	case opens != Unknown && (opens != Blank || reading.Verb || inPath || slices.Contains(v.Opened.By, words[0])):
 		return Reading{Sense: opens, Word: reading.Object, Object: reading.Object}
 	}
 	if slices.Contains(v.Local, words[0]) && (reading.Sense == Unknown || reading.Sense == Change || reading.Sense == Effect) {
@@ -237,7 +238,7 @@ func (v *Vocabulary) byNouns(words []string, inPath bool) Reading {
 func (v *Vocabulary) opens(words []string, object string) Sense {
 	other := func(word string) bool {
 		class := v.lookUp(word).class
-		return (class == verb || class == either) && Singular(word) != object && !slices.Contains(v.Opened.By, word)
+		return (class == verb || class == either) && v.opened[Singular(word)] == Unknown && !slices.Contains(v.Opened.By, word)
 	}
 	if slices.ContainsFunc(words, other) {
 		return Unknown
@@ -249,6 +250,24 @@ func (v *Vocabulary) opens(words []string, object string) Sense {
 // earlier ones name what that acts on, so /history/7/refund is an effect.
 func (v *Vocabulary) Path(path string) Reading {
 	segments := Segments(path)
+	reading := v.lastSegment(segments)
+	if reading.Sense != Unknown && reading.Sense != Change {
+		return reading
+	}
+	for i, segment := range segments {
+		segment, rest := strings.ToLower(segment), segments[i+1:]
+		switch opened := v.opened[Singular(segment)]; {
+		case (opened == Handle || opened == Fresh) && len(rest) > 1 && IsIdentifier(rest[0]):
+			reading.Sense, reading.Word = Command, segment // what is in a cart or a sandbox is its one holder's
+			return reading
+		case reading.Sense == Unknown && slices.Contains(v.Hooks, Singular(segment)) && (len(rest) > 1 || Singular(segment) == segment):
+			return Reading{Sense: Effect, Word: segment}
+		}
+	}
+	return reading
+}
+
+func (v *Vocabulary) lastSegment(segments []string) Reading {
 	for i, segment := range slices.Backward(segments) {
 		reading := v.name(segment, true)
 		var before entry
