@@ -297,10 +297,10 @@ func (e encounter) afterNoEffect() Decision {
 	prior := e.prior
 	own := e.sameCaller() && !e.response.Partial
 	change := own && prior.Kind == policy.KindChange && prior.Connection == e.call.Connection
-	switch {
-	case e.sameCaller() && e.wantsNext():
+	switch next := e.sameCaller() && e.wantsNext(); {
+	case next && prior.Kind == policy.KindChange:
 		return execute(movedOn)
-	case own && prior.Undelivered:
+	case own && prior.Undelivered && !next:
 		return replay(neverArrived)
 	case change && e.overlapped():
 		return replay(cameDuring)

@@ -232,10 +232,10 @@ words:
       attach, import, merge, cancel, void, revoke]
     either: [new, fork, share, schedule, upload]
   effect:
-    verbs: [send, sendmail, submit, publish, notify, broadcast, dispatch, enqueue, pay, buy, sell, withdraw,
+    verbs: [send, resend, sendmail, dial, submit, publish, notify, broadcast, dispatch, enqueue, pay, buy, sell, withdraw,
       donate, mint, redeem, capture, place, reserve, copy, clone, duplicate]
     either: [book, refund, charge, transfer, purchase, checkout, order, payout, deposit, post, reply, comment,
-      invite, forward, tweet, email, mail, message, draft, push]
+      invite, forward, tweet, email, mail, message, draft, push, queue]
     nouns: [payment, invoice, donation, withdrawal, booking, reservation, appointment, shipment, sms, dm,
       notification, invitation, issue, ticket, review, pr]
   # With one of these verbs, an effect's noun makes an effect: create_payment.
@@ -254,8 +254,8 @@ words:
   # A name whose object is one of these opens it, if it has no verb but those in `by`.
   opened:
     by: [create, new, open, start, refresh, make, generate, initiate, init]
-    fresh: [token, session, secret, credential]
-    handle: [cart, basket, sandbox, kernel, container, upload, cursor, key]
+    fresh: [token, session]
+    handle: [cart, basket, sandbox, kernel, container, upload, cursor]
     blank: [thread, conversation, customer, account, user, guest, code]
   prepositions: [to, for, from, in, into, of, by, with, at, as]
   conjunctions: [and, or, then]

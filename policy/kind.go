@@ -74,7 +74,9 @@ func (p *Plan) assess(status int, reply replyFacts) Assessment {
 		return Assessment{KindEffect, p.Evidence, p.lapse(reply)}
 	case p.Kind == KindOpen && p.postsToMember():
 		return Assessment{KindOther, "it is posted to a thing that its URL names, as an update is", AfterWrite}
-	case status == http.StatusCreated:
+	case p.reading().Undoes && p.Call.Method != methodTool:
+		return Assessment{KindOther, "its name says that it takes something back", AfterWrite}
+	case status == http.StatusCreated && !p.isAboutItsPath(reply):
 		return Assessment{KindEffect, "its reply has status 201", p.lapse(reply)}
 	case reply.writes == words.Effect:
 		return Assessment{KindEffect, "its reply is that of an operation that pays, sends, orders, books or publishes", p.lapse(reply)}
@@ -91,6 +93,11 @@ func (p *Plan) assess(status int, reply replyFacts) Assessment {
 func (p *Plan) postsToMember() bool {
 	segments := words.Segments(p.Call.Path)
 	return !p.Call.Has(adapters.TraitProcedure) && len(segments) > 1 && words.IsIdentifier(segments[len(segments)-1])
+}
+
+// isAboutItsPath reports whether a reply gives back the thing that was acted on.
+func (p *Plan) isAboutItsPath(reply replyFacts) bool {
+	return len(reply.subjects) == 1 && slices.Contains(resourceAt("", p.Call.Path), any(reply.subjects[0].id))
 }
 
 // onlyShows reports whether an id in the reply is likely that of something old.

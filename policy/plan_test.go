@@ -30,7 +30,7 @@ func TestUndeclaredCalls(t *testing.T) {
 		"": {
 			{send("GET /pay", ``), send("HEAD /pay", ``), send("OPTIONS /pay", ``), send("PUT /pay", `{}`), send("PROPFIND /pay", ``)},
 			posts(`/search /v1/users/search /search/users /search/issues /jobs/7/status /jobs/status/7 /index/_search /v1/docs:batchGet /api/users.list
-				/pkg.Orders/ListOrders /login /oauth/token /sessions /queue/pop /jobs/claim /v1/traces /otel/v1/logs /refunds/list
+				/pkg.Orders/ListOrders /login /api-keys /oauth/token /sessions /queue/pop /jobs/claim /v1/traces /otel/v1/logs /refunds/list
 				/v1/images/generations /model/claude/converse /v1/models/claude:rawPredict`),
 			tools("get_refund list_payments searchOrders read_file job_status payment_status create_session claim_job getHTTPStatus get-book"),
 			{rpc("eth_getBalance"), send("POST /graphql", `{"query":"{ createdOrders }"}`)},
@@ -44,11 +44,11 @@ func TestUndeclaredCalls(t *testing.T) {
 		policy.KindOther: {
 			{send("PATCH /pay", `{}`), send("DELETE /search", ``), rpc("toggleLight"), callTool("issue_write", `{"method":"update"}`)},
 			posts(`/vm/7/stop /vm/7:start /lights/on /toggle/lights /tests/run /status/nightly /settings/update /messages/m1/trash
-				/messages/m1/untrash /issue/K-7/transitions /posts/7/like /bot1:a/sendChatAction /exec /carts/7/items /sandboxes/s1/fork`),
+				/messages/m1/untrash /issue/K-7/transitions /posts/7/like /bot1:a/sendChatAction /exec /servers/7/actions/poweron /carts/7/items /sandboxes/s1/fork`),
 			tools("edit_file run_tests browser_click set_status status_update delete_session refund_status post_status git_add git_checkout send_keys"),
 		},
 		policy.KindHandle: {
-			posts("/carts /users/7/carts /api/kernels /sandboxes /containers/create /uploads /v1/threads /conversations /customers /promotion_codes /api-keys"),
+			posts("/carts /users/7/carts /api/kernels /sandboxes /containers/create /uploads /v1/threads /conversations /customers /promotion_codes"),
 			tools("create_thread create_sandbox new_conversation"),
 		},
 		policy.KindChange: {
@@ -57,7 +57,7 @@ func TestUndeclaredCalls(t *testing.T) {
 			{send("POST /graphql", `{"query":"mutation { createList }"}`), send("POST /customers", `{"email":"kim@example.com"}`)},
 		},
 		policy.KindOpen: {
-			posts("/ /lists/7/items /claims /budget /listings /결제 /pipeline /calendar/v3/freeBusy /transfers/tr_1 /api/chat /graphql /webhooks /webhooks/7"),
+			posts("/ /lists/7/items /claims /budget /listings /결제 /pipeline /calendar/v3/freeBusy /transfers/tr_1 /api/chat /graphql /carts/7/complete /repos/7/actions/variables /webhooks /webhooks/7"),
 			tools("frobnicate 송금 messages"),
 			{send("POST /items", `{}`, "Idempotency-Key: stripe-node-retry-"+uuidA)},
 		},

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -47,14 +48,19 @@ type operation struct {
 	Label string
 }
 
+var idInPath = regexp.MustCompile(`/([\w-]*\d{3}[\w-]*|[0-9a-f]{16,})\b`)
+
 // step returns the operation's call. Its body is the same for all, and names nobody.
 func (o operation) step(count int) step {
-	const known = "it_42"
+	known := "it_42"
 	body := fmt.Sprintf(`{"item_id":%q,"description":"The figures for the third quarter","count":%d}`, known, count)
 	if o.Protocol == "mcp" {
 		s := tool(o.Tool, body) // the file has no results, so none shows anything
 		s.annotations = string(o.Annotations)
 		return s
+	}
+	if ids := idInPath.FindAllStringSubmatch(o.URL, -1); ids != nil {
+		known = ids[len(ids)-1][1]
 	}
 	var members []string
 	for shape := range strings.SplitSeq(o.Shape, "+") {

@@ -42,13 +42,13 @@ func TestTheReasonIsStoredAndShown(t *testing.T) {
 	w := newWorld(t)
 	poll, widget := post("/jobs/7/tick", `{}`), post("/widgets", `{}`).creates()
 	scene := w.scene()
-	replies := scene.play(t, poll, poll, widget, widget.replayed())
+	replies := scene.play(t, poll, widget, poll, widget.replayed())
 	const because = "neither its name nor its reply shows an effect"
-	holds(t, w.Semel("calls", "show", replies[1].Call()).Stdout, "Kind:", "other", replies[0].Call(), because)
-	holds(t, w.Semel("explain", replies[0].Call(), replies[1].Call()).Stdout, because)
+	holds(t, w.Semel("calls", "show", replies[2].Call()).Stdout, "Kind:", "other", replies[0].Call(), because)
+	holds(t, w.Semel("explain", replies[0].Call(), replies[2].Call()).Stdout, because)
 	holds(t, w.Semel("explain", "https://api.test/widgets", "-d", "{}").Stdout, "open: an effect if its reply has status 201")
 	harness.Eventually(t, "the replay's reason", func() bool {
-		return strings.Contains(w.Semel("calls", "show", replies[2].Call()).Stdout, "because an equal call has succeeded, and its reply has status 201")
+		return strings.Contains(w.Semel("calls", "show", replies[1].Call()).Stdout, "because an equal call has succeeded, and its reply has status 201")
 	})
 	holds(t, w.agents[0].Log(), `"why":"`+because, `"why":"an equal call has succeeded, and its reply has status 201`)
 

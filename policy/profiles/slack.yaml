@@ -16,6 +16,7 @@ routes:
         - /api/admin.conversations.create
         - /api/admin.teams.create
         - /api/admin.users.invite
+        - /api/files.remote.add
         - /api/bookmarks.add
         - /api/calls.add
         - /api/canvases.create

@@ -93,6 +93,7 @@ routes:
         - /v1/payment_intents
         - /v1/payment_intents/*/apply_customer_balance
         - /v1/payment_intents/*/capture
+        - /v1/payment_intents/*/verify_microdeposits
         - /v1/payouts
         - /v1/payouts/*/reverse
         - /v1/quotes/*/accept

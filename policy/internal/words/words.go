@@ -148,11 +148,15 @@ func (v *Vocabulary) name(name string, inPath bool) (heaviest Reading) {
 	return heaviest
 }
 
-// joinPhrases makes one noun of two words that would each be read as a verb.
+// phrases are the pairs of words that say something else than each does.
+var phrases = map[[2]string]string{
+	{"pull", "request"}: "pr", {"merge", "request"}: "pr", {"api", "key"}: "token", {"client", "secret"}: "token",
+}
+
 func joinPhrases(words []string) []string {
 	for i := 1; i < len(words); i++ {
-		if Singular(words[i]) == "request" && (words[i-1] == "pull" || words[i-1] == "merge") {
-			words = slices.Replace(words, i-1, i+1, "pr")
+		if one, ok := phrases[[2]string{words[i-1], Singular(words[i])}]; ok {
+			words = slices.Replace(words, i-1, i+1, one)
 		}
 	}
 	return words
@@ -251,7 +255,7 @@ func (v *Vocabulary) opens(words []string, object string) Sense {
 func (v *Vocabulary) Path(path string) Reading {
 	segments := Segments(path)
 	reading := v.lastSegment(segments)
-	if reading.Sense != Unknown && reading.Sense != Change {
+	if reading.Sense != Unknown && reading.Sense != Change || reading.Sense == Unknown && slices.Contains(v.Completing, reading.Object) {
 		return reading
 	}
 	for i, segment := range segments {
@@ -260,6 +264,8 @@ func (v *Vocabulary) Path(path string) Reading {
 		case (opened == Handle || opened == Fresh) && len(rest) > 1 && IsIdentifier(rest[0]):
 			reading.Sense, reading.Word = Command, segment // what is in a cart or a sandbox is its one holder's
 			return reading
+		case reading.Sense == Unknown && segment == "actions" && i > 0 && len(rest) == 1 && !IsIdentifier(rest[0]) && Singular(rest[0]) == rest[0]:
+			return Reading{Sense: Command, Word: segment} // /servers/7/actions/poweron
 		case reading.Sense == Unknown && slices.Contains(v.Hooks, Singular(segment)) && (len(rest) > 1 || Singular(segment) == segment):
 			return Reading{Sense: Effect, Word: segment}
 		}
