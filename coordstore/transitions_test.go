@@ -59,7 +59,9 @@ func TestEveryTransitionFromEveryState(t *testing.T) {
 		{"resolve succeeded", resolving(adapters.Succeeded), "!!!!ss!!!!"},
 		{"resolve failed", resolving(adapters.Failed), "!!!!ff!!!!"},
 		{"release", func(r Record) (Record, error) { return release(r, Ruling{At: noon}) }, "!!!!!!FSSF"},
-		{"undo", func(r Record) (Record, error) { return undoneBy(r, &Record{ID: "u", Undoes: r.ID, SettledAt: noon}), nil }, "RRRRUUfSSf"},
+		{"undo", func(r Record) (Record, error) {
+			return undoneBy(r, &Record{ID: "u", Undoes: r.ID, SettledAt: noon}), nil
+		}, "RRRRUUfSSf"},
 		{"outdate", func(r Record) (Record, error) { return outdate(r, noon) }, "-------SS-"},
 	} {
 		for i, state := range states {

@@ -72,11 +72,9 @@ func (p *Plan) assess(status int, reply replyFacts) Assessment {
 		return Assessment{Kind: KindHandle, Evidence: "its reply is for one holder, and its request names nobody"}
 	case p.Kind == KindEffect:
 		return Assessment{KindEffect, p.Evidence, p.lapse(reply)}
-	case p.Kind == KindOpen && p.postsToMember():
+	case p.Kind == KindOpen && p.postsToMember() && (status != http.StatusCreated || len(reply.made) == 0):
 		return Assessment{KindOther, "it is posted to a thing that its URL names, as an update is", AfterWrite}
-	case p.reading().Undoes && p.Call.Method != methodTool:
-		return Assessment{KindOther, "its name says that it takes something back", AfterWrite}
-	case status == http.StatusCreated && !p.isAboutItsPath(reply):
+	case status == http.StatusCreated && !p.isAboutItsPath(reply) && !p.reading().Undoes:
 		return Assessment{KindEffect, "its reply has status 201", p.lapse(reply)}
 	case reply.writes == words.Effect:
 		return Assessment{KindEffect, "its reply is that of an operation that pays, sends, orders, books or publishes", p.lapse(reply)}
