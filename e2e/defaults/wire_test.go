@@ -98,7 +98,7 @@ func TestEqualCallsThatOverlap(t *testing.T) {
 		<-gone
 		retry, reply := scene.start(t.Context(), call)
 		close(retry.release)
-		other := scene.world.scene()
+		other := scene.scene()
 		slow, _ := other.start(t.Context(), post("/updates", `{}`))
 		<-slow.arrived
 		other.play(t, post("/updates", `{}`).byAnother()) // which outlasts every brief wait
