@@ -19,7 +19,8 @@ const (
 // taking any. The text need not be valid.
 func Weigh(text []byte) int64 { return measure(text, MaxDepth).weight }
 
-// Count returns about how many values the first levels of a document hold.
+// Count returns about how many members the objects in a document's first levels
+// have, with its items if it is an array.
 func Count(text []byte, levels int) int64 { return measure(text, levels).values }
 
 // extent is how much a document holds.
@@ -49,7 +50,7 @@ func measure(text []byte, levels int) (e extent) {
 		case c == '}' || c == ']':
 			open = open[:len(open)-1]
 		case c == ':' || c == ',' && open[len(open)-1] < 0:
-			e.addValue(&open[len(open)-1], len(open) <= levels)
+			e.addValue(&open[len(open)-1], len(open) == 1 || c == ':' && len(open) <= levels)
 		}
 	}
 	return e

@@ -48,13 +48,13 @@ func (h *handler) servePost(w http.ResponseWriter, r *http.Request) {
 	}
 	r = r.WithContext(r.Context())
 	lease := budget.From(r.Context())
-	text := hold(r, lease)
+	text := hold(r, lease, likely)
 	switch {
 	case lease.Short() != nil && link != nil: // which carries only whole messages
 		wire.SendProblem(adapters.NewCaller(w), adapters.OutOfMemory(lease.Short()))
 	case lease.Short() != nil && likely:
 		h.next.ServeHTTP(w, withGlimpse(r))
-	case len(text) == 0 || !likely && !bytes.Contains(text, []byte(`"jsonrpc"`)):
+	case len(text) == 0:
 		h.next.ServeHTTP(w, r)
 	case link != nil:
 		h.serveLegacyPost(w, r, link, text)
@@ -63,13 +63,13 @@ func (h *handler) servePost(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hold returns a request's text, with room for it as a message, or nil. The request
-// can still be read from its start.
-func hold(r *http.Request, lease *budget.Lease) (text []byte) {
+// hold returns a request's text, with room for it as a message, or nil if it is none
+// or finds none. The request can still be read from its start.
+func hold(r *http.Request, lease *budget.Lease, likely bool) (text []byte) {
 	text, r.Body = wire.Peek(r.Body, r.ContentLength, maxMessage, lease.Take)
 	held := lease.Held()
 	text, err := adapters.Limits{Parse: maxMessage, Lease: lease}.Inflate(r.Header, text)
-	if err != nil || lease.Take(int64(len(text))+jsonrpc.Weigh(text)) != nil {
+	if err != nil || !likely && !bytes.Contains(text, []byte(`"jsonrpc"`)) || lease.Take(int64(len(text))+jsonrpc.Weigh(text)) != nil {
 		lease.Give(lease.Held() - held)
 		return nil
 	}

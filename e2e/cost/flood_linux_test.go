@@ -175,7 +175,7 @@ func (f *flood) call(l load, n int) string {
 	// An MCP result gains marks, and so does an envelope, so only their sizes can be compared.
 	sum := crc32.NewIEEE()
 	size, err := io.Copy(sum, response.Body)
-	if marked := l.path != "/payments" && mark != "" && size > int64(len(l.answered())); err != nil || !marked && sum.Sum32() != crc32.ChecksumIEEE(l.answered()) {
+	if marked := (l.path == "/mcp" || l.path == "/envelope") && size > int64(len(l.answered())); err != nil || !marked && sum.Sum32() != crc32.ChecksumIEEE(l.answered()) {
 		return "damaged"
 	}
 	if mark == "" {

@@ -36,6 +36,11 @@ func TestNoFloodTakesASidecarPastTheChartsLimit(t *testing.T) {
 		answers []string
 	}{
 		{"small objects in gzip", "", 7, load{path: "/payments", body: gzipped(dense()), headers: gzipHeaders}, []string{"executed", "refused"}},
+		{
+			"small objects in JSON-RPC", "", 7,
+			load{path: "/rpc", body: gzipped(filled(`{"jsonrpc":"2.0","method":"pay","params":[%s]}`, `{"a":1},`, 7*mebibyte)), headers: gzipHeaders},
+			[]string{"executed", "refused", "passed"},
+		},
 		{"ordinary bodies", "", 30, load{path: "/payments", body: ordinary()}, []string{"executed", "refused"}},
 		{"bodies of no known effect", "", 30, load{path: "/reports/search", body: ordinary()}, []string{"passed"}},
 		{"bodies that may be no effect", "", 30, load{path: "/widgets", body: ordinary()}, []string{"executed", "passed"}},

@@ -31,9 +31,9 @@ func Marshal(value any) json.RawMessage {
 	return text
 }
 
-// Weigh returns the memory that it takes to hold a message's [Members], and those
-// of its members and theirs, besides the copies of their text.
-func Weigh(text []byte) int64 { return 192 * jsondoc.Count(text, 3) }
+// Weigh returns the memory that it takes to hold a message's [Members] and those of
+// its parameters, or to [Split] a batch, besides the copies of their text.
+func Weigh(text []byte) int64 { return 192 * jsondoc.Count(text, 2) }
 
 // Get returns the member at a path through nested objects, or nil. It copies
 // nothing else.
