@@ -18,6 +18,10 @@ func (p *Plan) isDelete() bool {
 	return p.Call.Protocol == protocolREST && p.Call.Method == http.MethodDelete
 }
 
+func (p *Plan) mayUndo() bool {
+	return p.isDelete() || (p.Call.Method == http.MethodPost || p.Call.Method == methodTool) && p.reading().Undoes
+}
+
 // created returns the targets that a response says its call made.
 func (p *Plan) created(response *adapters.Response) (targets []any) {
 	isPost := p.Call.Protocol == protocolREST && p.Call.Method == http.MethodPost
@@ -82,7 +86,7 @@ func (p *Plan) locations(response *adapters.Response) []any {
 
 // releases returns the handles of the effects that this call seems to take back.
 func (p *Plan) releases(secret []byte) []string {
-	if !p.isDelete() && (p.Call.Method != http.MethodPost && p.Call.Method != methodTool || !p.reading().Undoes) {
+	if !p.mayUndo() {
 		return nil
 	}
 	var targets []any

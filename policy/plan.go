@@ -94,7 +94,8 @@ func (p *Policy) Plan(call *adapters.Call, caller Caller) *Plan {
 			plan.Effect = Once
 		}
 	}
-	if plan.FailsOpen() && p.config.OnStoreError == "" {
+	// An undo that went unrecorded would leave its original answering for what is gone.
+	if plan.FailsOpen() && p.config.OnStoreError == "" && !plan.mayUndo() {
 		plan.PassOnStoreError = true
 	}
 	return plan

@@ -59,15 +59,16 @@ func TestOnlyAKnownEffectIsRefusedForItsSize(t *testing.T) {
 	sidecar.Post(api.URL+"/invoices", strings.Repeat("x", 1<<20+1)).Want(t, 413, "too_large")
 }
 
-func TestOnlyAKnownEffectIsRefusedForWantOfAStore(t *testing.T) {
+func TestOnlyEffectsAndUndosAreRefusedForWantOfAStore(t *testing.T) {
 	t.Parallel()
 	site := harness.New(t)
 	api, sidecar := site.Upstream(nil), site.Sidecar("--etcd", "127.0.0.1:1", "--secret-file", site.Write("secret", strings.Repeat("s", 32)))
-	payment := sidecar.Go(api.URL+"/payments", `{}`)
+	payment, undo := sidecar.Go(api.URL+"/payments", `{}`), sidecar.Go(api.URL+"/payments/7/cancel", `{}`)
 	for _, path := range []string{"/widgets", "/cart/add", "/carts", "/exec"} {
 		sidecar.Post(api.URL+path, `{}`).Want(t, 201, "")
 	}
 	(<-payment).Want(t, 503, "store_unavailable")
+	(<-undo).Want(t, 503, "store_unavailable")
 	api.WantCount(4)
 }
 

@@ -147,7 +147,7 @@ func (r *round) playWantedRepeats(card *wantedCard) {
 	for _, repeat := range wantedRepeats {
 		var trials sync.WaitGroup
 		for _, kind := range repeat.kinds {
-			for range *calls {
+			for range max(*calls/3, 1) { // which leaves the small quota to its own fault
 				s := &shopper{round: r, receipts: map[string]bool{}, hangUps: map[string]context.CancelFunc{}}
 				s.url = r.site.Upstream(s.serve).URL + "/" + kind + "/shop/"
 				trials.Go(func() {
