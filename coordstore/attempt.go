@@ -78,19 +78,19 @@ func (a *Attempt) Settle(settlement Settlement) <-chan struct{} {
 // long as this process lives. The outcome matters more than the reply.
 func (a *Attempt) settle(settlement Settlement) {
 	s := a.store
-	for tries := 0; ; tries++ {
+	for tries := 1; ; tries++ {
 		err := a.try(s.life, settlement)
 		if rejected(err) || errors.Is(err, rpctypes.ErrNoSpace) {
 			err = a.try(s.life, settlement.bare())
 		}
 		final := !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrReplaced) || s.life.Err() != nil
-		if err != nil && (final || tries == 0 && rejected(err)) {
+		if err != nil && (final || tries == 1 && rejected(err)) {
 			s.log.Error("a call's outcome could not be recorded", "call", a.record.ID, "outcome", settlement.Outcome, "error", err)
 		}
 		if final {
 			return
 		}
-		pause(s.life, min(250*time.Millisecond*time.Duration(tries+1), settleWait))
+		s.backOff(tries)
 	}
 }
 
@@ -192,10 +192,16 @@ func (s *Store) AwaitAvailable() {
 
 // persist repeats a step while the store is unavailable and still open.
 func (s *Store) persist(step func() error) error {
-	for {
+	for tries := 1; ; tries++ {
 		err := step()
-		if !errors.Is(err, ErrUnavailable) || rejected(err) || !pause(s.life, 250*time.Millisecond) {
+		if !errors.Is(err, ErrUnavailable) || rejected(err) || !s.backOff(tries) {
 			return err
 		}
 	}
+}
+
+// backOff waits longer after each try, and reports whether the store is still
+// open. A full store refuses at once, and needs its time to make room.
+func (s *Store) backOff(tries int) bool {
+	return pause(s.life, min(time.Duration(tries)*250*time.Millisecond, settleWait))
 }

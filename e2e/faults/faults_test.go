@@ -216,7 +216,7 @@ func fillQuota(t *trial) {
 			return errors.Is(err, rpctypes.ErrNoSpace) || enough()
 		})
 	}
-	fill(func() bool { return filled == 16 }) // so that the rest is quick
+	fill(func() bool { return filled == 24 }) // so that the rest is quick
 	t.awaitReplies(t.straddle(nil, func() { fill(func() bool { return false }) }))
 	harness.Eventually(t.t, "the tenant's keys to go", func() bool {
 		_, err := tenant.Delete(t.t.Context(), "/tenant/", clientv3.WithPrefix())

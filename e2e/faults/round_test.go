@@ -55,7 +55,7 @@ type round struct {
 func newRound(t *testing.T, card *scorecard, random *rand.Rand) *round {
 	r := &round{t: t, site: harness.New(t), bank: newBank(t), card: card, random: random}
 	r.site.Policy(scorecardPolicy)
-	r.cluster = r.site.Cluster("http", "--quota", "32MiB")
+	r.cluster = r.site.Cluster("http", "--quota", "64MiB")
 	r.site.Setenv("SEMEL_ETCD", strings.Join(r.cluster.Addresses(), ","))
 	r.survivors = []*http.Client{r.site.Sidecar().Client(), r.site.Sidecar().Client()}
 	return r
