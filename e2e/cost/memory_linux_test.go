@@ -2,8 +2,11 @@ package cost
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/semel-proxy/semel/e2e/internal/harness"
 )
@@ -122,6 +125,33 @@ func TestReplaysCountToo(t *testing.T) {
 		wantAnswers(t, f.send(large, calls, 4), "replayed", "refused")
 	}
 	harness.Eventually(t, "a replay", func() bool { return f.call(large, 0) == "replayed" })
+}
+
+func TestDownloadsThatNobodyReadsStayWithinTheLimit(t *testing.T) {
+	site, chunk := harness.New(t), make([]byte, 64<<10)
+	var written atomic.Int64
+	api := site.TLSUpstream(func(w http.ResponseWriter, _ *http.Request) {
+		for err := error(nil); err == nil; written.Add(1) {
+			_, err = w.Write(chunk)
+		}
+	})
+	f := &flood{t: t, sidecar: site.Sidecar()}
+	for range 150 {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, api.URL, nil)
+		response, err := f.sidecar.Client().Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+	}
+	harness.Eventually(t, "the buffers to fill", func() bool {
+		before := written.Load()
+		time.Sleep(200 * time.Millisecond)
+		return written.Load() == before
+	})
+	if peak := f.peak(); peak > chartLimit {
+		t.Errorf("the sidecar took %d MiB", peak)
+	}
 }
 
 func TestWhatWaitsForAnAbsentStoreCountsToo(t *testing.T) {

@@ -19,12 +19,14 @@ const (
 	// alwaysForHeads is how much of the two is never refused, so that calls which
 	// only stream go on when bodies have spent the budget.
 	alwaysForHeads = 128 << 20
+	// wideRelays is how many replies at once may stream with HTTP/2's full window.
+	wideRelays = 8
 )
 
 // load is the requests that are under way.
 type load struct {
-	guarded, heads atomic.Int64
-	memory         budget.Budget
+	guarded, heads, relays atomic.Int64
+	memory                 budget.Budget
 }
 
 // lease returns a request with a new lease in its context, which the caller must release.
@@ -67,6 +69,18 @@ func (l *load) admit(x *exchange) error {
 		}
 	}
 	return nil
+}
+
+// relay counts in a call that streams, and returns the request to send it with.
+func (l *load) relay(x *exchange) *http.Request {
+	if x.call.Request.URL.Scheme != "https" {
+		return x.r
+	}
+	x.later(func() { l.relays.Add(-1) })
+	if l.relays.Add(1) <= wideRelays {
+		return x.r
+	}
+	return x.r.WithContext(upstream.Narrow(x.r.Context()))
 }
 
 // lease returns the memory that the exchange holds.

@@ -53,7 +53,7 @@ func (p *Pipeline) relay(x *exchange, inspect func(*http.Response)) error {
 			}
 		}
 	}
-	if err := upstream.Relay(p.transport, x.w, x.r, x.call.Request, p.watchURL(x, inspect)); err != nil { //nolint:bodyclose // the relay closes it
+	if err := upstream.Relay(p.transport, x.w, p.load.relay(x), x.call.Request, p.watchURL(x, inspect)); err != nil { //nolint:bodyclose // the relay closes it
 		return x.unanswered(err)
 	}
 	return nil

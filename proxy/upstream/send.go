@@ -72,7 +72,7 @@ func Send(ctx context.Context, transport http.RoundTripper, call *adapters.Call,
 	if !rules.OnlyReads {
 		ctx = guarded(ctx)
 	}
-	request, err := newRequest(context.WithValue(ctx, heldKey{}, true), call.Request)
+	request, err := newRequest(Narrow(ctx), call.Request)
 	if err == nil {
 		_, err = client.Do(request) //nolint:bodyclose // Sent holds the real bodies
 	}

@@ -30,8 +30,8 @@ const (
 	writeIdle = 1500 * time.Millisecond
 	readIdle  = 90 * time.Second
 	maxIdle   = 256
-	// Window is how much of a reply to [Send] an HTTP/2 server may send ahead. Such a
-	// reply may wait for memory, and net/http would meanwhile take in 4 MiB of each.
+	// Window is how much an HTTP/2 server may send ahead under [Narrow]. A reply may
+	// wait for memory or for its caller, and net/http would meanwhile take in 4 MiB.
 	Window = 256 << 10
 )
 
@@ -53,8 +53,8 @@ type Options struct {
 // idempotency key and a body that is empty or can be rewound. So no body can be
 // rewound here, and a write with none gets a connection of its own.
 type Transport struct {
-	reads, writes, held, single, cleartextHTTP2 *http.Transport
-	pinned                                      *pinned
+	reads, writes, narrow, single, cleartextHTTP2 *http.Transport
+	pinned                                        *pinned
 }
 
 // NewTransport returns a transport with no connections yet.
@@ -68,12 +68,12 @@ func NewTransport(options Options) *Transport {
 	t := &Transport{
 		reads:          newPool(options, either, readIdle),
 		writes:         newPool(options, either, writeIdle),
-		held:           newPool(options, either, writeIdle),
+		narrow:         newPool(options, either, writeIdle),
 		single:         newPool(options, http1, 0),
 		cleartextHTTP2: newPool(options, h2c, readIdle),
 		pinned:         &pinned{options: options, byName: map[pinnedName]*Transport{}},
 	}
-	t.held.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: Window}
+	t.narrow.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: Window}
 	t.single.DisableKeepAlives = true
 	return t
 }
@@ -134,7 +134,7 @@ func (t *Transport) send(request *http.Request) (*http.Response, error) {
 
 // CloseIdleConnections closes the connections that no request is using.
 func (t *Transport) CloseIdleConnections() {
-	for _, pool := range []*http.Transport{t.reads, t.writes, t.held, t.cleartextHTTP2} {
+	for _, pool := range []*http.Transport{t.reads, t.writes, t.narrow, t.cleartextHTTP2} {
 		pool.CloseIdleConnections()
 	}
 	t.pinned.closeIdleConnections()
@@ -146,8 +146,8 @@ func (t *Transport) poolFor(request *http.Request, usual *http.Transport) *http.
 		return t.cleartextHTTP2 // the caller knew that its upstream speaks it
 	case len(request.Header["Upgrade"]) > 0:
 		return t.single
-	case request.Context().Value(heldKey{}) != nil:
-		return t.held
+	case request.Context().Value(narrowKey{}) != nil:
+		return t.narrow
 	default:
 		return usual
 	}
@@ -155,8 +155,11 @@ func (t *Transport) poolFor(request *http.Request, usual *http.Transport) *http.
 
 type (
 	guardedKey struct{}
-	heldKey    struct{} // marks a request whose reply is read into memory
+	narrowKey  struct{}
 )
+
+// Narrow marks a request whose reply gets only a [Window]. [Send] does so itself.
+func Narrow(ctx context.Context) context.Context { return context.WithValue(ctx, narrowKey{}, true) }
 
 // guarded marks a request as a write, whatever its method.
 func guarded(ctx context.Context) context.Context {
