@@ -3,6 +3,7 @@ package coordstore
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -158,4 +159,43 @@ func decodeRecord(kv *mvccpb.KeyValue) (*Record, error) {
 		return nil, ErrNewerFormat
 	}
 	return record, nil
+}
+
+// undoesOther reports whether the call has the same words as an earlier undo,
+// about a later execution.
+func (r *Record) undoesOther(earlier *Record) bool {
+	return r.Undoes != "" && r.Undoes != earlier.Undoes ||
+		slices.ContainsFunc(r.Releases, func(id string) bool { return !slices.Contains(earlier.Releases, id) })
+}
+
+// retriesUnderKey reports whether the upstream would know the call for a retry
+// of one that failed, but may have run.
+func (r *Record) retriesUnderKey(failed *Record) bool {
+	chosen := r.KeyForm != "" && r.KeyForm != policy.RandomKey && r.CallerKey != failed.CallerKey
+	sameAccount := r.Account == failed.Account || r.Grant != "" && r.Grant == failed.Grant
+	return failed.Status == Failed && failed.KeyInUse && failed.KeyHonoured(r.CreatedAt) && r.KeyTTL > 0 &&
+		!chosen && sameAccount && r.Host == failed.Host && r.Place == failed.Place
+}
+
+// outlivesWindow reports whether the record holds calls back until it is resolved.
+// An observed one does not, since its retries were sent.
+func (r *Record) outlivesWindow() bool {
+	return r.Status == Unknown && r.Declared && (r.Kind == "" || r.Kind == policy.KindEffect) &&
+		r.Effect != policy.Inflight && !r.Observed && !r.Released
+}
+
+// answers reports whether the record stands in the way of an equal call.
+func (r *Record) answers(call *Record) bool {
+	return decide(encounter{prior: r, call: call, now: time.Now()}).Action != Execute
+}
+
+func (r *Record) expired(now time.Time) bool {
+	return !r.ExpiresAt.IsZero() && now.After(r.ExpiresAt.Add(min(r.Window/10, maxSkew)))
+}
+
+// KeyHonoured reports whether a send that starts now would be recognised by
+// the upstream as this execution. A tenth of the key's life is kept in hand
+// for the send itself and for the upstream's clock.
+func (r *Record) KeyHonoured(now time.Time) bool {
+	return r.Key != "" && r.KeyTTL > 0 && now.Before(r.CreatedAt.Add(r.KeyTTL-r.KeyTTL/10))
 }
