@@ -82,7 +82,7 @@ func TestObserveSuggestEnforce(t *testing.T) {
 		sidecar.Post(api.URL+"/mail", `{"n":1}`, "X-Attempt: 1")
 		sidecar.Post(api.URL+"/mail", `{"n":1}`, "X-Attempt: 2")
 		for range 4 {
-			sidecar.Post(api.URL+"/jobs/7/tick", `{}`)
+			sidecar.Post(api.URL+"/jobs/tick", `{}`)
 		}
 	}
 	site.Policy("mode: observe")

@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -27,6 +28,11 @@ func dense() []byte {
 	return filled(`{"ok":true,"id":"a1","items":[%s]}`, `{"a":1},`, 7*mebibyte+600<<10)
 }
 func ordinary() []byte { return filled(`{"id":"a1","rows":[%s]}`, row, 7*mebibyte) }
+
+var (
+	full          = flag.Bool("full", false, "repeat every flood with ten times its calls, which takes minutes")
+	alwaysTenfold = []string{"small objects in gzip", "ordinary bodies", "ordinary replies"}
+)
 
 func tool(name, item string, size int) []byte { return filled(fmt.Sprintf(toolCall, name), item, size) }
 
@@ -97,7 +103,11 @@ func TestNoFloodTakesASidecarPastTheChartsLimit(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			for _, calls := range []int{c.calls, 10 * c.calls} {
+			sizes := []int{c.calls}
+			if *full || slices.Contains(alwaysTenfold, c.name) {
+				sizes = append(sizes, 10*c.calls)
+			}
+			for _, calls := range sizes {
 				t.Run(fmt.Sprint(calls), func(t *testing.T) {
 					f := newFlood(t, c.policy, c.load)
 					wantAnswers(t, f.send(c.load, calls, calls), c.answers...)
