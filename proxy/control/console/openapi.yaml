@@ -513,12 +513,17 @@ components:
         account: { type: string, description: "Stands for the credentials." }
         aliases: { type: array, items: { type: string }, description: "Further fingerprints that it is found by." }
         claimed: { type: string, description: "Its fingerprint under the subject that its token names." }
-        place: { type: string, description: "Stands for the machine, namespace or settings that its host's name is bound to." }
+        place:
+          {
+            type: string,
+            description: "Stands for the machine, namespace or settings that its host's name is bound to.",
+          }
         connection: { type: string, description: "Stands for its MCP session." }
         grant: { type: string, description: "Stands for the OAuth grant that its token came from." }
         kind: { type: string, enum: [effect, change, handle, other, open], description: "Absent if a route decides." }
         evidence: { type: string, description: "Why it is of that kind." }
-        lapse: { type: string, enum: [write, call], description: "What its caller must do for an equal call to be new." }
+        lapse:
+          { type: string, enum: [write, call], description: "What its caller must do for an equal call to be new." }
         makes_nothing: { type: boolean, description: "Earlier replies of its operation showed no effect." }
         after: { type: string, description: "The equal call that its caller meant it to come after." }
         follows: { type: string, description: "The equal call before it." }
