@@ -220,4 +220,16 @@ func TestAResolvedCallLearnsOfAnEarlierUndo(t *testing.T) {
 		wantAborted(t, site.Semel("tasks", "abort", g.room))
 		g.WantCount(2)
 	})
+	t.Run("by an id that is shown as a secret", func(t *testing.T) {
+		t.Parallel()
+		site := harness.New(t)
+		site.Policy(strings.ReplaceAll(hotelPolicy(""), "$.result.id", "$.result.booking_token"))
+		g, sidecar := guest{newHotel(site), "attic"}, site.Sidecar()
+		g.next("book", g.room, fault{lostReply: true})
+		lost := g.book(sidecar).Call()
+		g.refund(sidecar, first).Want(t, 200, "executed")
+		resolve(t, site, lost, "--as", "succeeded", "--result", site.Write("result.json", `{"booking_token":"`+first+`"}`))
+		wantAborted(t, site.Semel("tasks", "abort", g.room))
+		g.WantCount(2)
+	})
 }

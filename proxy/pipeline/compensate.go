@@ -114,9 +114,9 @@ func (p *Pipeline) findEarlierUndos(ctx context.Context, x *exchange, resolved *
 	p.localise(plan)
 	key := p.store.FingerprintKey()
 	identity, _ := plan.IdentifyBy(key, nil) // a call with no identity has no account either
-	whole, err := p.store.Call(ctx, resolved.ID)
-	if err == nil && whole.Result != nil && identity.Account == resolved.Account {
-		_, err = p.store.AddHandles(ctx, whole, plan.Handles(key, &adapters.Response{Result: *whole.Result}))
+	result, err := p.store.Result(ctx, resolved.ID)
+	if err == nil && result != nil && identity.Account == resolved.Account {
+		_, err = p.store.AddHandles(ctx, resolved, plan.Handles(key, &adapters.Response{Result: *result}))
 	}
 	return err
 }
