@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/semel-proxy/semel/adapters"
@@ -80,7 +79,7 @@ func (a *Attempt) settle(settlement Settlement) {
 	s := a.store
 	for tries := 1; ; tries++ {
 		err := a.try(s.life, settlement)
-		if rejected(err) || errors.Is(err, rpctypes.ErrNoSpace) {
+		if errors.Is(err, ErrTooLarge) {
 			err = a.try(s.life, settlement.bare())
 		}
 		final := !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrReplaced) || s.life.Err() != nil

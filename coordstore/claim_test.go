@@ -172,7 +172,7 @@ func TestAClaimThatCommitsAfterItsCallWasPassedSaysWhatHappened(t *testing.T) {
 func TestASettleThatEtcdTurnsDownStillEnds(t *testing.T) {
 	t.Parallel()
 	p := join(t, startEtcd(t, 0))
-	for refusal, tries := range map[error]int64{rpctypes.ErrGRPCRequestTooLarge: 2, rpctypes.ErrGRPCPermissionDenied: 5} {
+	for refusal, tries := range map[error]int64{rpctypes.ErrGRPCRequestTooLarge: 2, rpctypes.ErrGRPCPermissionDenied: 4, rpctypes.ErrGRPCNoSpace: 4} {
 		attempt := p.want(t, Execute, intentFor(refusal.Error())).Attempt
 		var tried atomic.Int64
 		p.meddle.Store(new(func(send func(context.Context) error) error {
